@@ -1,0 +1,46 @@
+"""The cost J, written once. Every derivative of a default fit is taken from these functions."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxlogreg.precision import numpy_in_float64
+
+
+def logistic_loss(z: Float[Array, "*rows"], y: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
+    """−y log h − (1 − y) log(1 − h) for h = 1 / (1 + exp(−z)).
+
+    Each branch is smooth through z = 0 and exponentiates only −|z|, so autodiff stays accurate
+    at zero and on both tails. Forms built on abs, maximum or softplus do not.
+    """
+    positive = z > 0
+    linear = jnp.where(positive, 1 - y, -y) * z
+    return linear + jnp.log1p(jnp.exp(jnp.where(positive, -z, z)))
+
+
+@numpy_in_float64
+def cost(
+    theta: Float[Array, " d"],
+    X: Float[Array, "n d"],
+    y: Float[Array, " n"],
+    weights: Float[Array, " n"] | None = None,
+    offset: Float[Array, " n"] | None = None,
+    l2: Float[Array, "#d"] | float = 0.0,
+) -> Float[Array, ""]:
+    """J(θ) = Σ w ℓ(Xθ + offset, y) / Σ w + ½ Σ l2 θ². X is used as given: see `add_intercept`."""
+    z = jnp.matmul(X, theta, precision="highest")
+    if z.ndim != 1 or y.shape != z.shape:
+        raise ValueError(f"X @ theta has shape {z.shape} and y has {y.shape}; both must be (n,)")
+    losses = logistic_loss(z if offset is None else z + offset, y.astype(z.dtype))
+    return jnp.average(losses, weights=weights) + jnp.sum(l2 * theta**2) / 2
+
+
+def add_intercept(X: Any) -> Any:
+    """X with a first column of ones. X is (n,), (n, d) or a stack (..., n, d)."""
+    xp: Any = jnp if isinstance(X, jax.Array) else np
+    X = xp.asarray(X)
+    X = X[:, None] if X.ndim == 1 else X
+    return xp.concatenate([xp.ones((*X.shape[:-1], 1), X.dtype), X], axis=-1)
