@@ -1,5 +1,6 @@
 """The cost J, written once. Every derivative of a default fit is taken from these functions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,6 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxlogreg.precision import numpy_in_float64
+
+Loss = Callable[[Array, Array], Array]
+"""A row loss: (z, y) -> scalar."""
 
 
 def logistic_loss(z: Float[Array, "*rows"], y: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
@@ -31,10 +35,23 @@ def cost(
     l2: Float[Array, "#d"] | float = 0.0,
 ) -> Float[Array, ""]:
     """J(θ) = Σ w ℓ(Xθ + offset, y) / Σ w + ½ Σ l2 θ². X is used as given: see `add_intercept`."""
+    return cost_with(logistic_loss, theta, X, y, weights, offset, l2)
+
+
+def cost_with(
+    loss: Loss,
+    theta: Array,
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    offset: Array | None,
+    l2: Any,
+) -> Float[Array, ""]:
+    """J for any row loss."""
     z = jnp.matmul(X, theta, precision="highest")
     if z.ndim != 1 or y.shape != z.shape:
         raise ValueError(f"X @ theta has shape {z.shape} and y has {y.shape}; both must be (n,)")
-    losses = logistic_loss(z if offset is None else z + offset, y.astype(z.dtype))
+    losses = jax.vmap(loss)(z if offset is None else z + offset, y.astype(z.dtype))
     return jnp.average(losses, weights=weights) + jnp.sum(l2 * theta**2) / 2
 
 

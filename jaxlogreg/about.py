@@ -1,0 +1,37 @@
+"""What a result knows about its model besides the numbers."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.outcome import Outcome
+
+if TYPE_CHECKING:
+    from jaxlogreg.encoding import Encoding
+
+
+class About(NamedTuple):
+    names: tuple[str, ...]
+    intercept: bool
+    outcome: Outcome = Outcome()
+    encoding: "Encoding | None" = None
+    """How a data frame becomes the design, if the fit began with one."""
+    rows_dropped: int = 0
+    has_offset: bool = False
+    offset_column: str | None = None
+    loss: Loss = logistic_loss
+    firth: bool = False
+    cov: str = "classical"
+    dtype: str = "float64"
+    device: str = "cpu"
+
+    @classmethod
+    def of_arrays(cls, columns: int, intercept: bool) -> "About":
+        return cls.of_columns([f"x{j}" for j in range(1, columns + 1)], intercept)
+
+    @classmethod
+    def of_columns(cls, names: list[str], intercept: bool) -> "About":
+        return cls(("intercept", *names) if intercept else tuple(names), bool(intercept))
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.names[self.intercept :]

@@ -1,0 +1,253 @@
+"""The input forms of `fit_many`, each cut into jobs of bounded size."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlogreg import inputs, placement
+from jaxlogreg.engine import on_device
+from jaxlogreg.engine.on_device import OnDevice
+from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.stacked import BUFFER, Stacked, host, shares_design, tiling
+from jaxlogreg.engine.workers import CORES
+
+
+class Job(NamedTuple):
+    places: Any
+    """Where its fits go among the results."""
+    source: Callable[[], Source]
+    large: bool = False
+    """A large dataset keeps every core busy by itself."""
+
+
+class Stack(NamedTuple):
+    """Datasets of equal size. In `rows`, whatever they share has a leading axis of one."""
+
+    rows: Rows
+    size: int
+
+    @property
+    def work(self) -> int:
+        return self.size * self.rows.y.shape[1] * (self.rows.width + 4) ** 2
+
+    def jobs(self, plan: Plan, devices: list[jax.Device]) -> Iterator[Job]:
+        return self._host_jobs(plan) if devices == [host()] else self._device_jobs(devices)
+
+    def _host_jobs(self, plan: Plan) -> Iterator[Job]:
+        size, (n, p) = self.size, (self.rows.y.shape[1], self.rows.width)
+        rows = Rows(
+            np.asarray(self.rows.X),
+            *(
+                None if a is None else np.broadcast_to(np.asarray(a), (size, n))
+                for a in self.rows[1:]
+            ),
+        )
+        shared = shares_design(rows, plan.method) and plan.iterate is None
+        large = not shared and placement.is_large(n, p, plan)
+        tiles = tiling(size, n, p + plan.intercept, shared, plan.method.firth)
+        per_call = max(min(tiles.tiles, tiles.slots // -(-n // tiles.rows)), 1)
+        rounds = -(-size // (tiles.fits * per_call * CORES))
+        most = 1 if large else tiles.fits * -(-size // (tiles.fits * rounds * CORES))
+        if plan.iterate is not None:
+            most = max(BUFFER // (n * (p + 4)), 1)
+
+        def source(part: slice) -> Source:
+            taken = rows.take(part)
+            if large and taken.last_column is not None:
+                taken = taken._replace(X=taken.columns(False).mT, last_column=None)
+            return (
+                placement.host_source(taken, size, plan) if large else Stacked(taken, size, shared)
+            )
+
+        for first in range(0, size, most):
+            part = slice(first, min(first + most, size))
+            yield Job(part, partial(source, part), large)
+
+    def _device_jobs(self, devices: list[jax.Device]) -> Iterator[Job]:
+        """Each device takes an equal share: the shard that it holds, if X is already split so."""
+        rows, share = self.rows, -(-self.size // len(devices))
+        n, p = rows.y.shape[1], rows.width
+        per_fit = n * (p + 4 if len(rows.X) > 1 else 4) + 8 * (p + 1) ** 2
+        most = min(max(on_device.capacity(devices[0]) // per_fit, 1), share)
+
+        def source(part: slice, device: jax.Device) -> Source:
+            with jax.enable_x64(True):
+                return OnDevice(
+                    jax.tree.map(lambda a: _cut(a, part), rows), device, part.stop - part.start
+                )
+
+        for step in range(0, share, most):
+            for index, device in enumerate(devices):
+                first = index * share + step
+                part = slice(first, min(first + most, (index + 1) * share, self.size))
+                if part.start < part.stop:
+                    yield Job(part, partial(source, part, device))
+
+
+def _cut(values: Any, part: slice) -> Any:
+    """Some datasets of an array, taken from the shard that holds them if there is one."""
+    if len(values) == 1 or part == slice(0, len(values)):
+        return values
+    for shard in getattr(values, "addressable_shards", ()):
+        held = range(len(values))[shard.index[0]]
+        if (
+            shard.data.shape[1:] == values.shape[1:]
+            and held.start <= part.start < part.stop <= held.stop
+        ):
+            return shard.data[part.start - held.start : part.stop - held.start]
+    return values[part]
+
+
+class Ragged(NamedTuple):
+    """Datasets of unequal size, whose rows lie one after another in `rows`, a batch of one."""
+
+    rows: Rows
+    lengths: np.ndarray
+    designs: Sequence[np.ndarray] | None = None
+    """Each dataset's X, if they were too large to be joined into `rows.X`."""
+
+    @property
+    def size(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def work(self) -> int:
+        return 0
+
+    def jobs(self, plan: Plan, devices: list[jax.Device]) -> Iterator[Job]:
+        """Datasets of similar size go together. Those with no rows go nowhere, and stay INVALID."""
+        p = self.rows.width
+        order = np.argsort(self.lengths, kind="stable")
+        lengths, starts = self.lengths[order], (np.cumsum(self.lengths) - self.lengths)[order]
+        first, count = int(np.searchsorted(lengths, 1)), 0
+        while first < self.size:
+            shortest = int(lengths[first])
+            longest = max(shortest * 3 // 2, 64)
+            longest += -longest % 64
+            large = placement.is_large(longest, p, plan)
+            last = first + (1 if large else max(BUFFER // (longest * (p + 4)), 1))
+            part = slice(first, min(last, int(np.searchsorted(lengths, longest, "right"))))
+            source = partial(
+                self.source, order[part], starts[part], plan, devices[count % len(devices)]
+            )
+            yield Job(order[part], source, large)
+            first, count = part.stop, count + 1
+
+    def source(
+        self, datasets: np.ndarray, starts: np.ndarray, plan: Plan, device: jax.Device
+    ) -> Source:
+        lengths = self.lengths[datasets, None]
+        n = int(lengths.max())
+        if len(datasets) == 1:
+            rows = self.rows.part(slice(starts[0], starts[0] + n))
+            if self.designs is not None:
+                rows = rows._replace(X=self.designs[datasets[0]][None])
+        else:
+            # Short datasets repeat their own rows with no weight, so that nothing leaks between them.
+            cycle = np.arange(n) % lengths
+            rows = jax.tree.map(
+                lambda a: a[0].take(starts[:, None] + cycle, axis=0),
+                self.rows._replace(X=None if self.designs else self.rows.X),
+            )  # type: ignore[arg-type]
+            if self.designs is not None:
+                rows = rows._replace(
+                    X=np.stack([self.designs[i][c] for i, c in zip(datasets, cycle, strict=True)])
+                )
+            present = np.arange(n) < lengths
+            rows = rows._replace(
+                weights=present if rows.weights is None else present * rows.weights
+            )
+        return (
+            placement.host_source(rows, 0, plan)
+            if device == host()
+            else OnDevice(rows, device, len(datasets))
+        )
+
+
+def is_ragged(X: Any) -> bool:
+    """A list of datasets, rather than one design written as a list of rows."""
+    return isinstance(X, list | tuple) and (
+        not X
+        or any(np.ndim(each) == 2 for each in X[:1])
+        or isinstance(X[0], np.ndarray)
+        and len({len(each) for each in X}) > 1
+    )
+
+
+def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
+    """`columns` holds y, weights, offset and cluster, each shared (n,) or per fit (B, n)."""
+    X = inputs.array("X", X)
+    if X.ndim not in (1, 2, 3):
+        raise ValueError(
+            f"X must be a stack (fits, rows, columns), one shared (rows, columns), or a list; it has shape {X.shape}"
+        )
+    sizes = {"X": len(X)} if X.ndim == 3 else {}
+    X = X if X.ndim == 3 else inputs.design(X)[None]
+    n, arrays = X.shape[1], {}
+    for name, value in columns.items():
+        if value is not None or name == "y":
+            value = inputs.array(name, value, numeric=name in ("weights", "offset"))
+            if value.ndim not in (1, 2) or value.shape[-1] != n:
+                raise ValueError(
+                    f"{name} has shape {value.shape}, but X has {n} rows, so it must be ({n},) or (fits, {n})"
+                )
+            sizes |= {name: len(value)} if value.ndim == 2 else {}
+            arrays[name] = value if value.ndim == 2 else value[None]
+    sizes |= {
+        name: len(value)
+        for name, value, ndim in (("l2", l2, 1), ("init", init, 2))
+        if np.ndim(value) == ndim
+    }
+    if len(set(sizes.values())) > 1:
+        raise ValueError(
+            "the numbers of fits differ: "
+            + ", ".join(f"{name} has {count}" for name, count in sizes.items())
+        )
+    if not sizes:
+        raise ValueError(
+            "nothing differs from fit to fit: give X, y, weights, offset or l2 a leading axis, or use fit"
+        )
+    return Stack(Rows(X, **arrays), next(iter(sizes.values())))
+
+
+def ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
+    """`columns` holds y, weights, offset and cluster, each a list with one array for each dataset."""
+    if not designs:
+        raise ValueError("X is empty: there are no datasets")
+    designs = [np.asarray(inputs.design(X)) for X in designs]
+    lengths, p = (
+        np.array([len(X) for X in designs]),
+        designs[int(np.argmax([len(X) > 0 for X in designs]))].shape[1],
+    )
+    for index, X in enumerate(designs):
+        if X.shape[1] != p and len(X):
+            raise ValueError(
+                f"X[{index}] has {X.shape[1]} columns, but the datasets before it have {p}"
+            )
+    arrays = {}
+    for name, value in columns.items():
+        if value is None and name != "y":
+            continue
+        if not hasattr(value, "__len__"):
+            raise ValueError(f"{name} must be a list with one array for each dataset")
+        if len(value) and np.ndim(next(iter(value))) == 0 and (lengths == len(value)).all():
+            value = [value] * len(designs)
+        if len(value) != len(designs):
+            raise ValueError(f"{name} has {len(value)} entries, but X has {len(designs)} datasets")
+        numeric = name in ("weights", "offset")
+        parts = [
+            inputs.per_row(f"{name}[{i}]", each, n, numeric)
+            for i, (each, n) in enumerate(zip(value, lengths.tolist(), strict=True))
+        ]
+        arrays[name] = np.concatenate([part for part in parts if len(part)] or [np.empty(0)])[None]
+    total = int(lengths.sum())
+    if total * p > 16 * BUFFER:
+        return Ragged(Rows(np.broadcast_to(0.0, (1, total, p)), **arrays), lengths, designs)
+    return Ragged(
+        Rows(np.concatenate([X.reshape(len(X), p) for X in designs])[None], **arrays), lengths
+    )

@@ -1,0 +1,112 @@
+"""The routes from a block of rows to its sums, and from those sums to J's."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxlogreg import analytic
+from jaxlogreg.core import firth, sweep
+from jaxlogreg.core.loop import Rules, Sums
+from jaxlogreg.core.sweep import Block
+from jaxlogreg.objective import Loss, cost, logistic_loss
+
+
+class Method(NamedTuple):
+    """Everything about a fit that is fixed at compile time."""
+
+    loss: Loss = logistic_loss
+    route: str = "rowwise"
+    firth: bool = False
+    held: int = 0
+    """How many of the last coefficients keep their starting values."""
+    rules: Rules = Rules()
+
+
+class Partial(NamedTuple):
+    """Weighted sums over some rows, before normalising and penalising."""
+
+    loss: Float[Array, " fits"]
+    derivatives: Float[Array, "fits d+1 d"]
+    """The Hessian, with the gradient as its last row."""
+    reach: Float[Array, "fits d"]
+
+    def merge(self, other: "Partial") -> "Partial":
+        """Join the sums of two sets of rows. NumPy arrays stay NumPy arrays."""
+        reach = self.reach.__array_namespace__().maximum(self.reach, other.reach)
+        return Partial(self.loss + other.loss, self.derivatives + other.derivatives, reach)
+
+
+_WHOLE_COST: dict[str, tuple[Callable, Callable, Callable]] = {
+    "full": (cost, jax.grad(cost), jax.hessian(cost)),
+    "analytic": (analytic.cost, analytic.gradient, analytic.hessian),
+}
+ROUTES = ("rowwise", *_WHOLE_COST)
+
+
+def nothing(theta: Float[Array, "d fits"]) -> Partial:
+    """The sums of no rows."""
+    d, fits = theta.shape
+    return Partial(*(jnp.zeros(s, theta.dtype) for s in [(fits,), (fits, d + 1, d), (fits, d)]))
+
+
+def block_sums(
+    method: Method, block: Block, theta: Array, exact: Any = True, with_hessian: Any = True
+) -> Partial:
+    """One block's sums. The two flags may be traced; what they switch off comes back as zero."""
+    z = sweep.logits(block, theta)
+    zero = nothing(theta)
+    if method.route != "rowwise":
+        return Partial(*_whole_cost_sums(method.route, block, theta), sweep.reach(block, z))
+    slope, curvature = (
+        block.weights * d for d in sweep.slope_and_curvature(method.loss, z, block.y)
+    )
+    derivatives = _either(
+        with_hessian,
+        lambda: sweep.hessian_and_gradient(block, slope, curvature),
+        lambda: zero.derivatives.at[:, -1].set(sweep.gradient(block, slope)),
+    )
+    loss, reach = _either(
+        exact,
+        lambda: (sweep.total_loss(method.loss, block, z), sweep.reach(block, z)),
+        lambda: (zero.loss, zero.reach),
+    )
+    sums = Partial(loss, derivatives, reach)
+    if method.firth:
+        sums = sums.merge(Partial(*firth.penalty_sums(block, theta), zero.reach))
+    return sums
+
+
+def complete(sums: Partial, theta: Array, total: Array, penalty: Array, held: int = 0) -> Sums:
+    """Divide by the total weight and add ½ θᵀ penalty θ, a matrix so that it survives a rotation."""
+    pull = (penalty * theta).sum(1)
+    derivatives = jnp.moveaxis(sums.derivatives, 0, -1) / total
+    gradient, hessian = derivatives[-1] + pull, derivatives[:-1] + penalty
+    if held:
+        free = (jnp.arange(len(theta)) < len(theta) - held)[:, None]
+        gradient = jnp.where(free, gradient, 0)
+        hessian = jnp.where(
+            free[:, None] & free, hessian, jnp.eye(len(theta), dtype=theta.dtype)[..., None]
+        )
+    return Sums(sums.loss / total + (theta * pull).sum(0) / 2, gradient, hessian, sums.reach.T)
+
+
+def _whole_cost_sums(route: str, block: Block, theta: Array) -> tuple[Array, Array]:
+    """Differentiate all of J on the block, then undo J's division by the block's weight."""
+    assert block.own is not None
+    weight = block.weights.sum(1)
+    weights = jnp.where(weight[:, None] > 0, block.weights, 1)  # a block of padding has no mean
+    value, gradient, hessian = (
+        jax.vmap(function)(theta.T, block.own.mT, block.y, weights, block.offset)
+        for function in _WHOLE_COST[route]
+    )
+    return weight * value, weight[:, None, None] * jnp.concatenate([hessian, gradient[:, None]], 1)
+
+
+def _either(flag: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    if isinstance(flag, bool):
+        return if_true() if flag else if_false()
+    return lax.cond(flag, if_true, if_false)

@@ -1,0 +1,109 @@
+"""Sums over a block of rows: autodiff of the row loss, and the chain rule through the design."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxlogreg.objective import Loss
+
+_einsum = partial(jnp.einsum, precision="highest")
+
+
+class Block(NamedTuple):
+    """Some rows of several fits, stored by column. The shared columns' coefficients come first."""
+
+    shared: Float[Array, "shared rows"] | None
+    own: Float[Array, "fits own rows"] | None
+    y: Float[Array, "#fits rows"]
+    weights: Float[Array, "#fits rows"]
+    offset: Float[Array, "#fits rows"]
+
+
+def over_rows(function: Callable, z: Array, y: Array) -> Any:
+    """Apply a function of one row's (z, y) to all rows."""
+    for _ in z.shape:
+        function = jax.vmap(function)
+    return function(z, jnp.broadcast_to(y, z.shape))
+
+
+def slope_and_curvature(loss: Loss, z: Array, y: Array) -> tuple[Array, Array]:
+    """∂ℓ/∂z and ∂²ℓ/∂z² for every row."""
+    return over_rows(jax.value_and_grad(jax.grad(loss)), z, y)
+
+
+def logits(block: Block, theta: Float[Array, "d fits"]) -> Float[Array, "fits rows"]:
+    z, split = block.offset, 0
+    if block.shared is not None:
+        split = len(block.shared)
+        z = z + _einsum("jf,jr->fr", theta[:split], block.shared)
+    if block.own is not None:
+        z = z + _einsum("fj,fjr->fr", theta[split:].T, block.own)
+    return z
+
+
+def total_loss(loss: Loss, block: Block, z: Array) -> Float[Array, " fits"]:
+    return _einsum(
+        "fr,fr->f", jnp.broadcast_to(block.weights, z.shape), over_rows(loss, z, block.y)
+    )
+
+
+def gradient(block: Block, slope: Float[Array, "fits rows"]) -> Float[Array, "fits d"]:
+    """Xᵀ slope."""
+    parts = []
+    if block.shared is not None:
+        parts.append(_einsum("fr,jr->fj", slope, block.shared))
+    if block.own is not None:
+        alone = len(block.own) == 1  # XLA's plain matrix-vector product beats its batched one
+        own = block.own
+        parts.append(
+            _einsum("jr,r", own[0], slope[0])[None] if alone else (own * slope[:, None]).sum(2)
+        )
+    return jnp.concatenate(parts, axis=1)
+
+
+def hessian_and_gradient(
+    block: Block, slope: Array, curvature: Array
+) -> Float[Array, "fits d+1 d"]:
+    """Xᵀ diag(curvature) X, with Xᵀ slope as one more row: one product gives both."""
+    if block.shared is None:
+        assert block.own is not None
+        weighted = jnp.concatenate([block.own * curvature[:, None], slope[:, None]], axis=1)
+        return _einsum("fir,fjr->fij", weighted, block.own)
+    hessian = _shared_hessian(block.shared, curvature)
+    if block.own is not None:
+        weighted = block.own * curvature[:, None]
+        border = _einsum("fir,jr->fij", weighted, block.shared)
+        corner = (weighted[:, :, None] * block.own[:, None]).sum(3)
+        hessian = jnp.block([[hessian, border.mT], [border, corner]])
+    return jnp.concatenate([hessian, gradient(block, slope)[:, None]], axis=1)
+
+
+def _shared_hessian(columns: Array, curvature: Array) -> Array:
+    """With the products of column pairs formed once, all Hessians are one matrix product."""
+    first, second = np.tril_indices(len(columns))
+    position = np.zeros((len(columns), len(columns)), np.int32)
+    position[first, second] = position[second, first] = np.arange(len(first))
+    return _einsum("fr,pr->fp", curvature, columns[first] * columns[second])[:, position]
+
+
+def reach(block: Block, z: Array) -> Float[Array, "fits d"]:
+    """Each column's largest magnitude among the rows that count.
+
+    A row so far out that its curvature underflows is measured against its own logit, which is
+    the scale on which it is rounded. Shared columns are spared that and get their plain bound.
+    """
+    parts = []
+    if block.shared is not None:
+        counted = block.weights.max(0) > 0
+        largest = jnp.where(counted, abs(block.shared), 0).max(-1)
+        parts.append(jnp.broadcast_to(largest, (len(z), len(largest))))
+    if block.own is not None:
+        underflow = -float(np.log(jnp.finfo(z.dtype).tiny))
+        scale = jnp.where(block.weights > 0, underflow / jnp.maximum(abs(z), underflow), 0)
+        parts.append((abs(block.own) * scale[:, None]).max(-1))
+    return jnp.concatenate(parts, axis=1)

@@ -1,0 +1,90 @@
+"""Our Newton loop on the user's own gradient and Hessian, in the user's own coordinates."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlogreg.core import inverse
+from jaxlogreg.core.routes import Method, Partial
+from jaxlogreg.core.tiles import Schedule
+from jaxlogreg.engine.coordinates import Coordinates
+from jaxlogreg.engine.estimates import Estimates
+from jaxlogreg.engine.plan import Plan, advance
+from jaxlogreg.engine.rows import Rows, Totals
+from jaxlogreg.engine.rowwise import row_derivatives
+from jaxlogreg.engine.solve import judge
+from jaxlogreg.engine.source import Start
+from jaxlogreg.engine.stacked import Stacked
+from jaxlogreg.engine.streamed import InMemory
+
+
+class OwnDerivatives(NamedTuple):
+    """A `Plan.iterate`. Each function takes (theta, X, y), and by name any weights, offset and l2."""
+
+    gradient: Callable[..., Any]
+    hessian: Callable[..., Any]
+
+    def __call__(
+        self, source: Stacked, plan: Plan, totals: Totals, l2: np.ndarray, init: np.ndarray | None
+    ) -> Estimates:
+        out = Estimates.blank(*l2.shape, plan.history)
+        rules = plan.method.rules._replace(invert=inverse.general)
+        theirs = plan._replace(method=plan.method._replace(rules=rules))
+        theta, zero = np.zeros(l2.shape) if init is None else init, np.zeros(1)
+        for fit in np.flatnonzero(totals.weight > 0):
+            rows = source.rows.take([fit])
+            if np.isfinite(rows.X).all():
+                # Their functions normalise and penalise, so the loop must do neither.
+                start = Start(theta[[fit]], 0 * l2[[fit]], zero + 1, zero, zero + plan.max_iter)
+                paths = out.history and [out.history[fit]]
+                called = _Called(rows, self, plan.intercept, l2[fit])
+                state = advance(
+                    called, Coordinates(None), start, Schedule(plan.tol / 100), theirs, paths
+                )
+                out.finite_part[fit], out.cost[fit] = state.theta[0], state.cost[0]
+                out.n_iter[fit] = state.n_iter[0]
+        return judge(source, plan, totals, l2, out)
+
+
+class _Called(InMemory):
+    """A dataset whose sweep calls the user's functions. J, for step control, is still ours."""
+
+    def __init__(
+        self, rows: Rows, functions: OwnDerivatives, intercept: bool, l2: np.ndarray
+    ) -> None:
+        super().__init__(rows)
+        self.functions, self.l2 = functions, l2
+        self.X, self.y = rows.columns(intercept)[0].T, rows.y[0].astype(float)
+        given = {
+            "weights": rows.weights,
+            "offset": rows.offset,
+            "l2": l2[None] if l2.any() else None,
+        }
+        self.given = {name: a[0].astype(float) for name, a in given.items() if a is not None}
+
+    def sums(
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+    ) -> Partial:
+        d = len(theta)
+        gradient = self._call("gradient", theta, [(d,), (d, 1), (1, d)]).reshape(1, d)
+        hessian = self._call("hessian", theta, [(d, d)])
+        losses = row_derivatives(method.loss, self.X @ theta + self.given.get("offset", 0), self.y)[
+            0
+        ]
+        cost = np.average(losses, weights=self.given.get("weights")) + self.l2 @ theta**2 / 2
+        parts = (cost, np.concatenate([hessian, gradient]), abs(self.X).max(0))
+        return Partial(*(np.asarray(part, theta.dtype)[None] for part in parts))  # type: ignore[arg-type]
+
+    def _call(self, name: str, theta: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
+        function = getattr(self.functions, name)
+        with jax.enable_x64(True):
+            result = np.asarray(
+                function(theta.astype(float), self.X.copy(), self.y.copy(), **self.given), float
+            )
+        if result.shape not in shapes:
+            raise ValueError(
+                f"derivatives: your {name} returned shape {result.shape}, not {shapes[0]}"
+            )
+        return result

@@ -1,0 +1,166 @@
+"""Rank and separation: what the design and the labels decide, whatever the Hessian says.
+
+Each function makes one pass over a source, and only d × d summaries leave a chunk.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxlogreg.engine.coordinates import ROUNDING, Coordinates, counted, movement
+from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.source import Source
+
+# Near a limit, Newton moves the separated rows' logits by about one a step and the others' by none.
+_AT_REST = 0.02
+
+
+class Survey(NamedTuple):
+    """Each dataset's columns at a glance."""
+
+    finite: np.ndarray
+    centre: np.ndarray | None
+    """The point of each column's range nearest zero, so that centring never costs a row digits."""
+    scale: np.ndarray
+    """A power of two near each column's typical size, whatever its outliers."""
+
+
+def survey(source: Source, intercept: bool) -> Survey:
+    def summarise(rows: Rows) -> tuple[np.ndarray, ...]:
+        columns, weights = counted(rows, intercept)
+        present = (weights > 0)[:, None]
+        return (
+            columns.min(2, where=present, initial=np.inf),
+            columns.max(2, where=present, initial=-np.inf),
+            np.frexp(columns)[1].sum(2),
+            np.count_nonzero(columns, axis=2),
+            np.isfinite(columns).all((1, 2)),
+        )
+
+    merges = (np.minimum, np.maximum, np.add, np.add, np.logical_and)
+    low, high, exponents, count, finite = source.fold(
+        summarise, lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))
+    )
+    centre = np.clip(0, low, high)[:, 1:] if intercept else None
+    return Survey(finite, centre, np.ldexp(1.0, exponents // np.maximum(count, 1)))
+
+
+def triangle(
+    source: Source,
+    intercept: bool,
+    scale: np.ndarray,
+    penalised: np.ndarray,
+    direction: np.ndarray | None = None,
+    step: np.ndarray | None = None,
+) -> np.ndarray:
+    """R of a QR of the scaled design, without the rows that `direction` or a Newton `step` moves.
+
+    Rank does not depend on the sizes of rows, so they are evened out, and an outlier cannot hide
+    the rest. A penalty determines its coefficient, as one more row would.
+    """
+
+    def factor(rows: Rows) -> np.ndarray:
+        columns, _ = counted(rows, intercept, direction)
+        keep = True if step is None else ~(abs(step[:, None] @ columns) > _AT_REST)
+        columns /= scale[..., None]
+        columns *= keep / np.maximum(abs(columns).max(1, keepdims=True), 1)
+        if columns.shape[2] < columns.shape[1]:
+            columns = np.pad(columns, ((0, 0), (0, 0), (0, columns.shape[1] - columns.shape[2])))
+        return np.linalg.qr(columns.mT, mode="r")
+
+    def stack(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        return np.linalg.qr(np.concatenate([upper, lower], axis=1), mode="r")
+
+    R = source.fold(factor, stack)
+    return stack(R, penalised[:, None] * np.eye(scale.shape[1])) if penalised.any() else R
+
+
+def dependence(
+    R: np.ndarray, scale: np.ndarray, usable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Go through the usable columns in order, and drop each that the earlier ones determine.
+
+    Returns two upper-triangular matrices in the user's units. The first makes the kept columns
+    orthonormal. In the second, each dropped column's place holds the combination that vanishes,
+    with a one for itself.
+    """
+    basis, null = _orthogonalise(R, usable)
+    involved = null.any(2)
+    if (involved.any(1) & (involved != usable).any(1)).any():
+        # Alone, the columns involved give their combination free of the others' rounding error.
+        again = _orthogonalise(R, involved)[1]
+        agrees = (again.any(1) == null.any(1)).all(1)
+        null[agrees] = again[agrees]
+    return basis / scale[..., None], null / scale[..., None] * scale[:, None]
+
+
+def _orthogonalise(R: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gram–Schmidt, twice over, keeping track of the combinations."""
+    size, d = usable.shape
+    norms = np.sqrt(np.einsum("bij,bij->bj", R, R))
+    # Row j holds column j's image under R, then the combination of columns that gives it.
+    vectors = np.concatenate([R.mT, np.broadcast_to(np.eye(d), R.shape)], axis=2)
+    null, errors = np.zeros(R.shape), np.zeros((size, d))
+    for j in range(d):
+        vector, earlier = vectors[:, j], vectors[:, :j]
+        for _ in range(2 if j else 0):
+            vector -= np.vecmat(np.matvec(earlier[..., :d], vector[:, :d]), earlier)
+        length = np.sqrt(np.vecdot(vector[:, :d], vector[:, :d]))
+        rounding = ROUNDING * np.vecdot(abs(vector[:, d:]), norms)
+        kept = usable[:, j] & (length > rounding)
+        real = abs(vector[:, d:]) > rounding[:, None] * np.sqrt(errors) / 100
+        null[:, :, j] = np.where(real & (usable[:, j] & ~kept)[:, None], vector[:, d:], 0)
+        vector *= np.where(kept, 1 / length, 0)[:, None]
+        errors += vector[:, d:] ** 2
+    return vectors[..., d:].mT, null
+
+
+def whitened(centre: np.ndarray | None, basis: np.ndarray) -> Coordinates:
+    """Coordinates from a basis in the user's units. Centring spares them a cancellation."""
+    return Coordinates(centre, Coordinates(centre).recentre(basis))
+
+
+def rewhiten(basis: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+    """An upper-triangular basis in which this Hessian is the identity, as far as it has digits."""
+    usable = np.isfinite(hessian).all((1, 2), keepdims=True)
+    hessian = np.where(usable, hessian, np.eye(basis.shape[1]))
+    size = np.sqrt(np.maximum(abs(np.diagonal(hessian, axis1=1, axis2=2)), 1e-30))
+    values, vectors = np.linalg.eigh(hessian / size[:, None] / size[..., None])
+    root = np.sqrt(np.maximum(abs(values), 1e-14))[..., None] * vectors.mT
+    inverse = np.triu(np.linalg.inv(np.linalg.qr(root, mode="r")))
+    return basis @ (inverse / size[..., None]) * basis.any(1, keepdims=True)
+
+
+def separate(
+    source: Source, intercept: bool, direction: np.ndarray, candidates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Try (B, k, d) candidates on the rows that `direction` has not set aside.
+
+    One separates if it moves some rows, each toward its own label. That is a proof, however the
+    candidate was found. Returns which datasets have such a candidate, a direction that moves both
+    the old rows and the new, and whether it moves every row.
+    """
+
+    def examine(rows: Rows) -> tuple[np.ndarray, ...]:
+        columns, weights = counted(rows, intercept)
+        moves = movement(np.concatenate([direction[:, None], candidates], axis=1), columns)
+        old, new = moves[:, :1], moves[:, 1:]
+        remaining = (old == 0) & (weights > 0)[:, None]
+        toward = ((rows.y == 1).astype(float) - (rows.y == 0))[:, None] * new > 0
+        moved = remaining & (new != 0)
+        undoing = (
+            np.where(old == 0, 0, -new / old).max(2, initial=0)
+            if direction.any()
+            else np.zeros(new.shape[:2])
+        )
+        return (moved & ~toward).sum(2), moved.sum(2), (remaining & ~moved).sum(2), undoing
+
+    merges = (np.add, np.add, np.add, np.maximum)
+    wrong, moved, unmoved, undoing = source.fold(
+        examine, lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))
+    )
+    score = np.where(wrong == 0, moved, 0)
+    best = np.arange(len(score)), score.argmax(1)
+    found = score[best] > 0
+    joined = np.maximum(2 * undoing[best], 1)[:, None] * direction + candidates[best]
+    return found, np.where(found[:, None], joined, direction), found & (unmoved[best] == 0)

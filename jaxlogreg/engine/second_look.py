@@ -1,0 +1,185 @@
+"""The careful path, for fits that are ill conditioned, rank deficient, separated or just slow.
+
+It runs the same loop in rounds, on orthogonalised columns. Between rounds it looks for proof of
+separation, sets the separated rows aside, and orthogonalises again by the latest Hessian.
+"""
+
+import numpy as np
+
+from jaxlogreg.core import inverse
+from jaxlogreg.core.loop import SETTLED
+from jaxlogreg.core.tiles import Schedule
+from jaxlogreg.engine import geometry
+from jaxlogreg.engine.coordinates import Coordinates
+from jaxlogreg.engine.estimates import Estimates
+from jaxlogreg.engine.plan import Plan, advance
+from jaxlogreg.engine.source import Source, Start
+from jaxlogreg.status import Status
+
+_STEPS_PER_ROUND = 10
+_MOST_ROUNDS = 100
+# After this many rounds without a step, a fit gets the solver for singular Hessians, then gives up.
+_STALLED, _STUCK = 2, 4
+
+
+def second_look(
+    source: Source, plan: Plan, l2: np.ndarray, step: np.ndarray, out: Estimates
+) -> None:
+    """Carry on from the iterates in `out`, and write the verdicts there."""
+    survey = geometry.survey(source, plan.intercept)
+    out.status[:] = np.where(survey.finite, Status.NOT_CONVERGED, Status.INVALID)
+    look = _Look(
+        source, plan._replace(dtype=np.float64, tol=plan.careful_tol), l2, step, out, survey
+    )
+    fits = np.flatnonzero(survey.finite)
+    if not len(fits):
+        return
+    look.drop_dependent_columns(fits)
+    out.aliased[fits] = look.null[fits].any(1)
+    for _ in range(_MOST_ROUNDS):
+        if plan.logistic and not plan.method.firth:
+            fits = look.set_aside_separated_rows(fits)
+        if not len(fits) or not len(fits := look.iterate(fits)):
+            break
+    look.conclude()
+
+
+class _Look:
+    """The working state of B fits. Each method takes the indices of those still open."""
+
+    def __init__(
+        self,
+        source: Source,
+        plan: Plan,
+        l2: np.ndarray,
+        step: np.ndarray,
+        out: Estimates,
+        survey: geometry.Survey,
+    ) -> None:
+        self.source, self.plan, self.l2, self.out, self.survey = source, plan, l2, out, survey
+        self.step = np.nan_to_num(step, posinf=0, neginf=0)
+        self.coef = out.finite_part
+        self.coef[~np.isfinite(self.coef).all(1)] = 0
+        size, d = l2.shape
+        self.basis, self.null = np.zeros((2, size, d, d))
+        self.steps = out.n_iter.astype(float)
+        self.stalls = np.zeros(size, int)
+        self.done = np.zeros(size, bool)
+
+    def drop_dependent_columns(self, fits: np.ndarray) -> None:
+        """Choose a basis for the rows that remain, and move the coefficients into it."""
+        basis, null = self._dependence(fits, ~self.out.aliased[fits])
+        self.basis[fits] = geometry.whitened(self._centre(fits), basis).basis
+        self.null[fits] = null
+        for values in (self.coef, self.step):
+            values[fits] -= np.matvec(null, values[fits])
+
+    def set_aside_separated_rows(self, fits: np.ndarray) -> np.ndarray:
+        """Look for a direction that separates. Returns the fits that still have rows to fit."""
+        free = self.l2[fits] == 0
+        found, complete = self._separate(fits, (self.coef[fits] * free)[:, None])
+        rest = fits[~complete & self.step[fits].any(1)]
+        changed = fits[found & ~complete]
+        if len(changed):
+            self.drop_dependent_columns(changed)
+        emptied = fits[complete]
+        if len(rest):
+            # A separating direction must lie in the null space of the rows that stay put.
+            null = self._dependence(rest, self.basis[rest].any(1), self.step[rest])[1]
+            guesses = np.stack([self.step[rest], self.coef[rest]], axis=1) @ null.mT
+            hopeful = guesses.any((1, 2))
+            if len(rest := rest[hopeful]):
+                found, complete = self._separate(rest, guesses[hopeful])
+                emptied = np.union1d(emptied, rest[complete])
+                if len(changed := rest[found & ~complete]):
+                    self.drop_dependent_columns(changed)
+        self._nothing_left(emptied)
+        return fits[~self.done[fits]]
+
+    def iterate(self, fits: np.ndarray) -> np.ndarray:
+        """One round of the loop. Returns the fits that need another."""
+        plan, out = self.plan, self.out
+        if plan.method.firth or not plan.logistic or (self.stalls[fits] >= _STALLED).any():
+            rules = plan.method.rules._replace(invert=inverse.absolute)
+            plan = plan._replace(method=plan.method._replace(rules=rules))
+        coordinates = Coordinates(self._centre(fits), self.basis[fits], out.direction[fits])
+        before = self.steps[fits]
+        limit = np.minimum(before + _STEPS_PER_ROUND, plan.max_iter)
+        start = Start(
+            coordinates.from_user(self.coef[fits]), self.l2[fits], out.n_obs[fits], before, limit
+        )
+        # The history, like the count of steps, ends where separation is named.
+        whole = ~out.direction[fits].any(1)
+        paths = out.history and [
+            out.history[f] if w else [] for f, w in zip(fits, whole, strict=True)
+        ]
+        source = self.source.take(fits)
+        state = advance(source, coordinates, start, Schedule(plan.tol), plan, paths)
+        theta, hessian, covariance = map(np.asarray, (state.theta, state.hessian, state.inverse))
+        settled = np.asarray(state.signal == SETTLED)
+        if plan.method.rules.invert is inverse.absolute and settled.any():
+            settled[settled] = np.linalg.eigvalsh(hessian[settled])[:, 0] > 0  # not a saddle
+        out.cost[fits] = state.cost
+        if plan.method.firth:
+            plain = plan._replace(method=plan.method._replace(firth=False, held=0))
+            at_rest = start._replace(theta=theta, max_iter=before)
+            likelihood = advance(source, coordinates, at_rest, Schedule(plan.tol), plain)
+            covariance = np.asarray(likelihood.inverse)
+            out.loglik[fits] = -likelihood.cost * start.total
+        out.finite_cov[fits] = coordinates.covariance(covariance) / start.total[:, None, None]
+        self.coef[fits] = coordinates.to_user(theta)
+        self.step[fits] = np.nan_to_num(
+            coordinates.to_user(np.asarray(state.step)), posinf=0, neginf=0
+        )
+        self.steps[fits] = np.maximum(state.n_iter, before)
+        out.n_iter[fits[whole]] = self.steps[fits[whole]]
+        self.stalls[fits] = np.where(self.steps[fits] > before, 0, self.stalls[fits] + 1)
+        self.done[fits] = settled
+        patience = _STUCK if plan.method.rules.line_search else _STALLED
+        going = ~settled & (self.steps[fits] < plan.max_iter) & (self.stalls[fits] < patience)
+        if going.any():
+            self.basis[fits[going]] = geometry.rewhiten(self.basis[fits[going]], hessian[going])
+        return fits[going]
+
+    def conclude(self) -> None:
+        out, done = self.out, self.done
+        separated = out.direction.any(1)
+        out.status[done] = np.select(
+            [separated, out.aliased.any(1)],
+            [Status.SEPARATED, Status.RANK_DEFICIENT],
+            Status.CONVERGED,
+        )[done]
+        unbounded = self.null.any(2) & (separated & done)[:, None]
+        # With one free direction, every way of separating is a multiple of the one that was found.
+        proven = unbounded & (self.null.any(1).sum(1) == 1)[:, None]
+        out.coef[:] = np.where(unbounded | (out.aliased & done[:, None]), np.nan, self.coef)
+        out.coef[proven] = np.sign(out.direction[proven]) * np.inf
+        out.direction[~done] = 0
+
+    def _nothing_left(self, fits: np.ndarray) -> None:
+        """Every row is separated: J's infimum is zero, and only a penalty determines anything."""
+        out, l2 = self.out, self.l2[fits]
+        identity = np.eye(l2.shape[1])
+        self.null[fits] = (~out.aliased[fits] & (l2 == 0))[:, None] * identity
+        out.finite_cov[fits] = (
+            np.where(l2 > 0, 1 / (l2 * out.n_obs[fits, None]), 0)[:, None] * identity
+        )
+        self.coef[fits], out.cost[fits], self.done[fits] = 0, 0, True
+
+    def _separate(self, fits: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found, self.out.direction[fits], complete = geometry.separate(
+            self.source.take(fits), self.plan.intercept, self.out.direction[fits], candidates
+        )
+        return found, complete
+
+    def _dependence(
+        self, fits: np.ndarray, usable: np.ndarray, step: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        scale, direction = self.survey.scale[fits], self.out.direction[fits]
+        R = geometry.triangle(
+            self.source.take(fits), self.plan.intercept, scale, self.l2[fits] > 0, direction, step
+        )
+        return geometry.dependence(R, scale, usable)
+
+    def _centre(self, fits: np.ndarray) -> np.ndarray | None:
+        return None if self.survey.centre is None else self.survey.centre[fits]

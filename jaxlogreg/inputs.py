@@ -1,0 +1,191 @@
+"""Turns what users pass into arrays of agreed shapes, and explains what is wrong with the rest.
+
+Values are not scanned here. A sweep turns any bad one into NaN at no extra cost, and `first_fault`
+then finds it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlogreg.about import About
+from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.source import Source
+from jaxlogreg.limits import check_coefficients
+from jaxlogreg.outcome import Outcome, encode_outcome
+
+
+class Dataset(NamedTuple):
+    """One dataset. The arrays are NumPy's, or JAX's if they lie on other devices than the host."""
+
+    X: Any
+    y: Any
+    weights: Any
+    offset: Any
+    cluster: Any
+    about: About
+
+    def rows(self) -> Rows:
+        X, y, weights, offset, cluster = (
+            None if a is None else np.asarray(a)[None] for a in self[:5]
+        )
+        return Rows(X, y, weights, offset, None, cluster)  # type: ignore[arg-type]
+
+
+def dataset(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    event: Any = None,
+    intercept: bool = True,
+) -> Dataset:
+    """From arrays, a data frame and its outcome, or a formula and its data frame."""
+    about = None
+    name = getattr(y, "name", None)
+    if isinstance(X, str) or is_frame(X):
+        from jaxlogreg.frames import from_frame  # pandas and formulaic take a while to import
+
+        X, y, weights, offset, cluster, about = from_frame(
+            X, y, weights, offset, cluster, intercept
+        )
+        name = about.outcome.name
+    X = design(X)
+    n, p = X.shape
+    about = about or About.of_arrays(p, intercept)
+    check_size(n, len(about.names))
+    y, outcome = labels(
+        per_row("y", y, n, numeric=False), event, name if isinstance(name, str) else "y"
+    )
+    weights, offset = per_row("weights", weights, n), per_row("offset", offset, n)
+    cluster = cluster_codes(per_row("cluster", cluster, n, numeric=False))
+    return Dataset(X, y, weights, offset, cluster, about._replace(outcome=outcome))
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns")
+
+
+def on_host(value: Any) -> bool:
+    if not isinstance(value, jax.Array):
+        return True
+    return len(value.sharding.device_set) == 1 and value.device.platform == "cpu"
+
+
+def array(name: str, value: Any, numeric: bool = True) -> Any:
+    """The value as an array, not copied if it is one."""
+    if type(value) is not np.ndarray:
+        if isinstance(value, jax.core.Tracer):
+            raise TypeError(
+                f"{name} is being traced by jit, vmap or grad. Use jaxlogreg.core.fit there."
+            )
+        if not on_host(value):
+            return value
+        if hasattr(value, "toarray"):
+            raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+        if np.ma.is_masked(value):
+            value = value.astype(float).filled(np.nan)
+        try:
+            value = value if isinstance(value, np.memmap) else np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if value.dtype.kind in "biuf" or (not numeric and value.dtype.kind != "c"):
+        return value
+    if value.dtype.kind not in "OV":
+        raise ValueError(f"{name} must hold real numbers, not {value.dtype}")
+    try:
+        return value.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+
+def design(X: Any) -> Any:
+    X = array("X", X)
+    if X.ndim not in (1, 2):
+        hint = " For a stack of datasets, use fit_many." if X.ndim == 3 else ""
+        raise ValueError(f"X must have shape (rows, columns), not {X.shape}.{hint}")
+    return X[:, None] if X.ndim == 1 else X
+
+
+def check_size(rows: int, coefficients: int) -> None:
+    if not rows:
+        raise ValueError("X is empty: it has no rows")
+    if not coefficients:
+        raise ValueError("X is empty: it has no columns, and there is no intercept")
+    check_coefficients(coefficients)
+
+
+def per_row(name: str, value: Any, n: int, numeric: bool = True) -> Any:
+    """One value for each of n rows."""
+    if value is None and name != "y":
+        return None
+    value = array(name, value, numeric)
+    if value.shape == (n, 1):
+        return value[:, 0]
+    if value.shape != (n,):
+        raise ValueError(
+            f"{name} has shape {value.shape}, but X has {n} rows, so it must be ({n},)"
+        )
+    return value
+
+
+def labels(y: Any, event: Any, name: str = "y") -> tuple[Any, Outcome]:
+    if not isinstance(y, np.ndarray) and event is None:
+        return y, Outcome(name)
+    return encode_outcome(np.asarray(y), event, name)
+
+
+def cluster_codes(ids: Any) -> np.ndarray | None:
+    if ids is None:
+        return None
+    import pandas as pd
+
+    ids = np.asarray(ids)
+    codes = pd.factorize(ids.ravel())[0].reshape(ids.shape)
+    if codes.min() < 0:
+        raise ValueError(f"cluster is missing in row {np.argwhere(codes < 0)[0][-1]}")
+    if codes.max() < 1:
+        raise ValueError("cluster must name at least two clusters")
+    return codes
+
+
+def per_fit(
+    name: str, value: Any, size: int, shape: tuple[int, ...], shared_only: bool = False
+) -> np.ndarray:
+    """`l2` or `init`, shared or for each fit, as (size, *shape)."""
+    value = np.asarray(array(name, value), float)
+    if value.shape != shape and (shared_only or value.shape != (size, *shape)):
+        wanted = f"of shape {shape}, the intercept first if there is one" if shape else "one number"
+        each = "" if shared_only else f", or of shape {(size, *shape)}"
+        raise ValueError(f"{name} must be {wanted}{each}; it has shape {value.shape}")
+    if not (np.isfinite(value) & (value >= 0 if name == "l2" else True)).all():
+        raise ValueError(f"{name} must be finite" + (" and not negative" if name == "l2" else ""))
+    return value[None] if shared_only else np.broadcast_to(value, (size, *shape))
+
+
+def first_fault(source: Source, names: Sequence[str]) -> str | None:
+    """What makes this process's rows of a single dataset invalid, if anything."""
+    seen = 0
+    for rows in source.chunks():
+        checks = [
+            ("X", rows.X, np.isfinite, "every value must be finite"),
+            ("y", rows.y, lambda y: (y >= 0) & (y <= 1), "labels must lie in [0, 1]"),
+            (
+                "weights",
+                rows.weights,
+                lambda w: np.isfinite(w) & (w >= 0),
+                "weights must be finite and not negative",
+            ),
+            ("offset", rows.offset, np.isfinite, "every value must be finite"),
+        ]
+        for name, values, valid, rule in checks:
+            if values is not None and not (good := valid(values[0])).all():
+                place = np.unravel_index(good.argmin(), good.shape)
+                column = f", column {place[1]} ({names[place[1]]!r})" if name == "X" else ""
+                value = "NaN" if np.isnan(values[0][place]) else values[0][place]
+                return f"{name} is {value} in row {seen + place[0]}{column}: {rule}"
+        seen += rows.y.shape[1]
+    return None

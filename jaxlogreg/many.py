@@ -1,0 +1,156 @@
+"""`fit_many`: a batch of models, each with its own verdict."""
+
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxlogreg import batches, inputs, placement, summary
+from jaxlogreg.about import About
+from jaxlogreg.batches import Job, Ragged, Stack
+from jaxlogreg.engine.estimates import Estimates
+from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.solve import solve
+from jaxlogreg.engine.workers import parallel
+from jaxlogreg.options import describe, make_plan
+from jaxlogreg.outcome import Outcome, encode_outcome
+from jaxlogreg.progress import progress
+from jaxlogreg.results import Fits
+from jaxlogreg.status import FitWarning
+
+
+def fit_many(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    offset: Any = None,
+    *,
+    intercept: bool = True,
+    l2: Any = 0.0,
+    init: Any = None,
+    cluster: Any = None,
+    event: Any = None,
+    device: Any = None,
+    **options: Any,
+) -> Fits:
+    """Fit a batch of models. Each result equals `fit` on that dataset; one warning counts the troubled.
+
+    Args:
+        X: a stack (B, n, p), one shared design (n, p), or a list of (nᵢ, p) arrays.
+        y, weights, offset, cluster: shared (n,), per fit (B, n), or lists to match X's.
+        l2: one number, or (B,).
+        init: (d,) or (B, d).
+        device: "cpu", "gpu", a JAX device, or several to split the datasets among.
+        **options: the other options of `fit`.
+    """
+    columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
+    devices = placement.resolve(device, X)
+    about = None
+    batch: Stack | Ragged
+    if inputs.is_frame(X) or (batches.is_ragged(X) and X and inputs.is_frame(X[0])):
+        from jaxlogreg.frames import from_frames
+
+        X, about = from_frames(X, intercept)
+    batch = (
+        batches.ragged(X, columns) if batches.is_ragged(X) else batches.stack(X, columns, l2, init)
+    )
+    about = about or About.of_arrays(batch.rows.width, intercept)
+    if not batch.size:
+        raise ValueError("X is empty: there are no datasets")
+    inputs.check_size(batch.rows.y.shape[1], len(about.names))
+    y, outcome = _labels(batch.rows.y, event)
+    batch = batch._replace(
+        rows=batch.rows._replace(y=y, cluster=inputs.cluster_codes(batch.rows.cluster))
+    )
+    fits = fit_batch(
+        batch,
+        about._replace(outcome=outcome),
+        l2=l2,
+        init=init,
+        devices=devices,
+        chosen=device is not None,
+        **options,
+    )
+    warn_of_trouble(fits.status, "fits")
+    return fits
+
+
+def fit_batch(
+    batch: Stack | Ragged,
+    about: About,
+    *,
+    l2: Any = 0.0,
+    init: Any = None,
+    devices: list[jax.Device] | None = None,
+    chosen: bool = False,
+    **options: Any,
+) -> Fits:
+    """Check the options and fit, without warning."""
+    l2 = inputs.per_fit("l2", l2, batch.size, ())
+    if init is not None:
+        init = inputs.per_fit("init", init, batch.size, (len(about.names),))
+    if devices and placement.spans_processes(devices):
+        raise ValueError(
+            "fit_many runs within one process: give each its own datasets, and device=jax.local_devices()"
+        )
+    plan = make_plan(
+        intercept=about.intercept,
+        penalised=bool(l2.any()),
+        started=init is not None,
+        clustered=batch.rows.cluster is not None,
+        device=devices[0] if devices else None,
+        **options,
+    )
+    devices = placement.for_options(plan, devices or placement.by_work(batch.work, 0), chosen)
+    about = describe(about, plan, batch.rows.offset is not None, placement.name(devices))
+    return Fits(run_jobs(batch, plan, l2, init, devices), about)
+
+
+def run_jobs(
+    batch: Stack | Ragged,
+    plan: Plan,
+    l2: np.ndarray,
+    init: np.ndarray | None,
+    devices: list[jax.Device],
+) -> Estimates:
+    out = Estimates.blank(batch.size, batch.rows.width + plan.intercept, plan.history)
+
+    def run(job: Job) -> int:
+        part = solve(job.source(), plan, l2[job.places], None if init is None else init[job.places])
+        out.put(job.places, part)
+        return len(part.status)
+
+    jobs = list(batch.jobs(plan, devices))
+    # Users' own functions need not be thread-safe.
+    alone = [job.large or hasattr(plan.iterate, "hessian") for job in jobs]
+    with progress(batch.size) as advance:
+        for count in parallel(
+            run, (job for job, single in zip(jobs, alone, strict=True) if not single)
+        ):
+            advance(count)
+        for job in (job for job, single in zip(jobs, alone, strict=True) if single):
+            advance(run(job))
+    return out
+
+
+def warn_of_trouble(status: np.ndarray, what: str) -> None:
+    """One warning with the counts, on behalf of the caller's caller."""
+    if troubled := np.count_nonzero(status):
+        warnings.warn(
+            f"{troubled:,} of {status.size:,} {what} did not simply converge: "
+            f"{summary.counts(status[status != 0])}. See their status.",
+            FitWarning,
+            stacklevel=3,
+        )
+
+
+def _labels(y: Any, event: Any) -> tuple[Any, Outcome]:
+    """Numbers outside [0, 1] are recoded if the whole batch has just two; otherwise they are faults."""
+    if event is not None or y.dtype.kind not in "biuf":
+        return encode_outcome(np.asarray(y), event, missing_allowed=True)
+    if isinstance(y, np.ndarray) and y.dtype != bool:
+        low, high = np.fmin.reduce(y, axis=None), np.fmax.reduce(y, axis=None)
+        if low < high and (low < 0 or high > 1) and not ((y > low) & (y < high)).any():
+            return encode_outcome(y, None, missing_allowed=True)
+    return y, Outcome(labels=(False, True) if y.dtype == bool else (0, 1))

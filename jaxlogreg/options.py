@@ -1,0 +1,143 @@
+"""Checks the options of `fit` and `fit_many` against each other, and fills in the defaults."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxlogreg.about import About
+from jaxlogreg.core.loop import Rules
+from jaxlogreg.core.routes import ROUTES, Method
+from jaxlogreg.engine.callbacks import OwnDerivatives
+from jaxlogreg.engine.plan import MOST_STEPS, Plan
+from jaxlogreg.engine.stacked import host
+from jaxlogreg.objective import Loss, logistic_loss
+
+_TOLERANCE = {np.dtype("float64"): 1e-8, np.dtype("float32"): 1e-3}
+_FEWEST_STEPS_FOR_A_SHORTCUT = 25
+
+
+def make_plan(
+    *,
+    intercept: bool = True,
+    penalised: bool = False,
+    firth: bool = False,
+    loss: Loss = logistic_loss,
+    solver: str = "newton",
+    derivatives: Any = "rowwise",
+    learning_rate: float | None = None,
+    optimizer: Any = None,
+    started: bool = False,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    line_search: bool = True,
+    history: bool = False,
+    cov: str = "classical",
+    clustered: bool = False,
+    dtype: Any = "float64",
+    device: jax.Device | None = None,
+) -> Plan:
+    """`penalised`, `started` and `clustered` say whether l2, init and cluster were given."""
+    dtype = np.dtype(dtype)
+    _require(dtype in _TOLERANCE, 'dtype must be "float64" or "float32"')
+    _require(
+        solver in ("newton", "gradient_descent"),
+        f'solver must be "newton" or "gradient_descent", not {solver!r}',
+    )
+    _require(cov in ("classical", "robust"), f'cov must be "classical" or "robust", not {cov!r}')
+    _require(callable(loss), "loss must be a function (z, y) -> scalar")
+    own = (
+        isinstance(derivatives, tuple | list)
+        and len(derivatives) == 2
+        and all(map(callable, derivatives))
+    )
+    _require(
+        own or derivatives in ROUTES,
+        f"derivatives must be one of {ROUTES} or a pair of functions (gradient, hessian)",
+    )
+    _require(
+        max_iter is None or (isinstance(max_iter, Integral) and max_iter >= 0),
+        "max_iter must be a whole number, at least 0",
+    )
+    for name, value in (("tol", tol), ("learning_rate", learning_rate)):
+        _require(
+            value is None or (isinstance(value, Real) and 0 < value < math.inf),
+            f"{name} must be a positive number",
+        )
+
+    descent, custom, rowwise = (
+        solver == "gradient_descent",
+        loss is not logistic_loss,
+        derivatives == "rowwise",
+    )
+    stepped = learning_rate is not None or optimizer is not None
+    _require(descent or not stepped, 'learning_rate and optimizer need solver="gradient_descent"')
+    _require(
+        learning_rate is None or optimizer is None, "give learning_rate or optimizer, not both"
+    )
+    _require(
+        optimizer is None or hasattr(optimizer, "update"),
+        "optimizer must be an optax optimizer, such as optax.adam(0.1)",
+    )
+    _require(
+        not descent or (rowwise and line_search),
+        'derivatives and line_search belong to solver="newton"',
+    )
+    _require(
+        not custom or rowwise or own,
+        f"derivatives={derivatives!r} is for the logistic loss, so it cannot be used with loss",
+    )
+    if firth:
+        _require(not penalised, "firth cannot be combined with l2: each is a penalty of its own")
+        _require(
+            not custom, "firth cannot be combined with loss: its penalty is the logistic model's"
+        )
+        _require(not descent and rowwise, "firth needs the default solver and derivatives")
+        _require(cov == "classical" and not clustered, "firth has no robust or cluster errors")
+
+    iterate: Any = OwnDerivatives(*derivatives) if own else None
+    if descent:
+        from jaxlogreg.engine.descent import GradientDescent  # optax takes a while to import
+
+        stops_early = learning_rate is None or tol is not None
+        iterate = GradientDescent(learning_rate, optimizer, stops_early, device or host())
+    if max_iter is None:
+        max_iter = 100 if own else 10_000 if descent and learning_rate is None else MOST_STEPS
+    default_tol = _TOLERANCE[dtype]
+    if iterate:
+        default_tol = max(default_tol, 1e-6)
+    plain = rowwise and line_search and not (history or started or custom or firth or descent)
+    return Plan(
+        intercept=bool(intercept),
+        method=Method(
+            loss, "rowwise" if own else derivatives, bool(firth), 0, Rules(bool(line_search))
+        ),
+        dtype=dtype,
+        # Only a step that moves every logit by less than one proves that an optimum exists.
+        tol=min(tol or default_tol, 0.5),
+        careful_tol=min(tol or min(_TOLERANCE.values()), 0.5),
+        max_iter=int(max_iter),
+        history=bool(history),
+        shortcut=plain and max_iter >= _FEWEST_STEPS_FOR_A_SHORTCUT,
+        iterate=iterate,
+        cov="cluster" if clustered else cov,
+    )
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+def describe(about: About, plan: Plan, has_offset: bool, device: str) -> About:
+    """`about`, with what the options say of the model."""
+    return about._replace(
+        has_offset=has_offset,
+        loss=plan.method.loss,
+        firth=plan.method.firth,
+        cov=plan.cov,
+        dtype=plan.dtype.type.__name__,
+        device=device,
+    )

@@ -1,0 +1,99 @@
+"""Turns a two-valued outcome of any type into zeros and ones, and remembers which was the event."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_EVENTS = {"yes", "y", "true", "t", "positive", "success", "case", "present"}
+_NON_EVENTS = {"no", "n", "false", "f", "negative", "failure", "control", "absent"}
+
+
+class Outcome(NamedTuple):
+    name: str = "y"
+    labels: tuple[Any, Any] = (0, 1)
+    """The other value, then the event."""
+
+
+def encode_outcome(
+    y: np.ndarray, event: Any = None, name: str = "y", missing_allowed: bool = False
+) -> tuple[np.ndarray, Outcome]:
+    """Numbers in [0, 1] pass untouched. Text is compared without regard to case or outer spaces."""
+    numeric = y.dtype.kind in "biuf"
+    if numeric and (event is None or _key(event) == 1) and y.min() >= 0 and y.max() <= 1:
+        return y, Outcome(name, (False, True) if y.dtype == bool else (0, 1))
+    values, codes = _distinct(y)
+    spellings: dict[Any, Any] = {}
+    for index, value in enumerate(values):
+        if _key(value) is not None:
+            spellings.setdefault(_key(value), value)
+        elif not missing_allowed:
+            raise ValueError(
+                f"{name} is {value} in {_first_row(codes == index)}: every label must be present and finite"
+            )
+    keys = [_key(value) for value in values]
+    proportions = all(isinstance(key, float) and 0 <= key <= 1 for key in spellings)
+    if proportions and event is None and not set(spellings) <= {0, 1}:
+        return np.array(keys, float)[codes], Outcome(name)
+    if len(spellings) > 2:
+        raise ValueError(_too_many(name, list(spellings.values()), keys, codes))
+    chosen = _natural_event(list(spellings), name) if event is None else _key(event)
+    if chosen not in spellings and event is not None and len(spellings) == 2:
+        raise ValueError(f"event={event!r} is not a value of {name}, which has {_listed(values)}")
+    other = next((value for key, value in spellings.items() if key != chosen), None)
+    labels = (other, spellings.get(chosen, event))
+    return np.array([np.nan if key is None else key == chosen for key in keys], float)[
+        codes
+    ], Outcome(name, labels)
+
+
+def _distinct(y: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    if y.dtype != object:
+        values, codes = np.unique(y, return_inverse=True)
+        return values.tolist(), codes
+    import pandas as pd  # hashes mixed objects, which NumPy cannot sort
+
+    codes, values = pd.factorize(y.ravel(), use_na_sentinel=False)
+    items = [None if pd.isna(v) else v.item() if isinstance(v, np.generic) else v for v in values]
+    return items, codes.reshape(y.shape)
+
+
+def _key(value: Any) -> float | str | None:
+    """What two spellings of one value have in common. None marks a missing value."""
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    text = text.strip().casefold()
+    try:
+        number = float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
+        return None if value is None or not text else text
+    return number if np.isfinite(number) else None
+
+
+def _natural_event(keys: list[Any], name: str) -> Any:
+    """Yes over no, the larger number, or else the later in alphabetical order, as in R."""
+    if len(keys) == 1 and keys[0] not in _EVENTS | _NON_EVENTS | {0, 1}:
+        raise ValueError(
+            f"{name} is {keys[0]!r} in row 0 and every other: a label must lie in [0, 1], or be named with event="
+        )
+    if len(keys) == 1 and keys[0] in _NON_EVENTS | {0}:
+        return None
+    if all(isinstance(key, float) for key in keys):
+        return max(keys)
+    return max(keys, key=lambda key: ((key in _EVENTS) - (key in _NON_EVENTS), str(key)))
+
+
+def _too_many(name: str, values: list[Any], keys: list[Any], codes: np.ndarray) -> str:
+    odd = np.array([isinstance(key, float) and not 0 <= key <= 1 for key in keys])
+    if not odd.any():
+        odd[np.argsort(-np.bincount(codes.ravel()), kind="stable")[2:]] = True
+    return (
+        f"{name} must have two values or be proportions in [0, 1], but it has {len(values):,}: "
+        f"{_listed(values)}. The first that does not fit is in {_first_row(odd[codes])}."
+    )
+
+
+def _listed(values: list[Any]) -> str:
+    return ", ".join(map(repr, values[:10])) + (", …" if len(values) > 10 else "")
+
+
+def _first_row(flags: np.ndarray) -> str:
+    return f"row {np.argwhere(flags)[0][-1]}"

@@ -1,0 +1,135 @@
+"""`fit`: one model, with its verdict."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg import inputs, placement, summary
+from jaxlogreg.about import About
+from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.solve import solve
+from jaxlogreg.engine.source import Source
+from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.options import describe, make_plan
+from jaxlogreg.results import Fit
+from jaxlogreg.status import FitWarning, Status
+
+
+def fit(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    offset: Any = None,
+    *,
+    intercept: bool = True,
+    l2: float = 0.0,
+    firth: bool = False,
+    loss: Loss = logistic_loss,
+    solver: str = "newton",
+    derivatives: Any = "rowwise",
+    learning_rate: float | None = None,
+    optimizer: Any = None,
+    init: Any = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    line_search: bool = True,
+    history: bool = False,
+    cov: str = "classical",
+    cluster: Any = None,
+    event: Any = None,
+    dtype: Any = "float64",
+    device: Any = None,
+) -> Fit:
+    """Fit one logistic regression. Warns unless it converged; raises ValueError on invalid input.
+
+    Args:
+        X: an (n, p) array, a data frame, or a formula such as "admit ~ gre + C(rank)".
+        y: n labels of any two values, or proportions in [0, 1]. After a formula, the data frame.
+        weights: how many times each row counts. With a data frame, it may name a column.
+        offset: a known part of each row's logit. With a data frame, it may name a column.
+        intercept: add one, first in `coef` and `init`. It is never penalised.
+        l2: adds ½ l2 Σθ² to the mean loss.
+        firth: use Firth's penalty, whose estimates are finite even for separated data.
+        loss: any row loss (z, y) -> scalar that JAX can differentiate twice.
+        solver: "newton" or "gradient_descent".
+        derivatives: "rowwise", "full" (jax.hessian of all of J), "analytic", or your own pair
+            (gradient, hessian) of functions (theta, X, y), given X with its ones.
+        learning_rate: plain descent on the raw coefficients, for exactly `max_iter` steps
+            unless `tol` is given.
+        optimizer: any optax optimizer, on the raw coefficients.
+        init: the starting coefficients.
+        max_iter: the most steps to take.
+        tol: the fit has converged when a Newton step moves no logit by more than this.
+        line_search: shorten a Newton step if J would rise.
+        history: record J and the coefficients at every step.
+        cov: "classical", or "robust" for HC0 errors.
+        cluster: each row's cluster, for cluster errors. With a data frame, it may name a column.
+        event: the value of y whose probability is modelled.
+        dtype: "float64" or "float32", whatever the input's.
+        device: "cpu", "gpu", a JAX device, or several to split the rows among.
+    """
+    devices = placement.resolve(device, X)
+    with placement.together(devices) as agree:
+        data = inputs.dataset(X, y, weights, offset, cluster, event, intercept)
+        about = data.about
+        penalty = inputs.per_fit("l2", l2, 1, (), shared_only=True)
+        if init is not None:
+            init = inputs.per_fit("init", init, 1, (len(about.names),), shared_only=True)
+        plan = make_plan(
+            intercept=about.intercept,
+            penalised=bool(penalty[0]),
+            firth=firth,
+            loss=loss,
+            solver=solver,
+            derivatives=derivatives,
+            learning_rate=learning_rate,
+            optimizer=optimizer,
+            started=init is not None,
+            max_iter=max_iter,
+            tol=tol,
+            line_search=line_search,
+            history=history,
+            cov=cov,
+            clustered=cluster is not None,
+            dtype=dtype,
+            device=devices[0] if devices else None,
+        )
+        source, place = placement.one_source(data, plan, devices, chosen=device is not None)
+        agree(about, plan, penalty, init)
+    return fit_source(
+        source, plan, penalty, init, describe(about, plan, data.offset is not None, place)
+    )
+
+
+def fit_source(
+    source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None, about: About
+) -> Fit:
+    """Fit, then raise or warn as the status asks, on behalf of the caller's caller."""
+    result = Fit(solve(source, plan, l2, init), about)
+    if not result.estimates.status[0]:
+        return result
+    if result.status == Status.INVALID:
+        fault = placement.any_process(source, inputs.first_fault(source, about.features))
+        raise ValueError(
+            fault or "weights are all zero, or their sum overflows, so there is nothing to fit"
+        )
+    message = summary.trouble(result)
+    if plan.iterate is not None:
+        newton = Fit(
+            solve(source, make_plan(intercept=plan.intercept, loss=plan.method.loss), l2, None),
+            about,
+        )
+        if newton.status in (Status.SEPARATED, Status.RANK_DEFICIENT):
+            message = f"{message.partition(' Raise')[0]} Newton's method finds why: {summary.trouble(newton)}"
+    if about.intercept and _has_own_ones(source, result):
+        message += " X has a constant column already: remove it, or pass intercept=False."
+    warnings.warn(message, FitWarning, stacklevel=3)
+    return result
+
+
+def _has_own_ones(source: Source, result: Fit) -> bool:
+    suspects = np.flatnonzero(result.estimates.aliased[0, 1:])
+    return bool(len(suspects)) and bool(
+        source.fold(lambda rows: (rows.X[0][:, suspects] == 1).all(0), np.logical_and).any()
+    )

@@ -1,0 +1,28 @@
+"""The verdict that every fit carries."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """How a fit ended. Prints by name."""
+
+    CONVERGED = 0
+    """The optimum exists and was reached."""
+    RANK_DEFICIENT = 1
+    """Converged after dropping columns that earlier ones determine; theirs are NaN."""
+    SEPARATED = 2
+    """No finite optimum. Coefficients without a finite limit are ±inf or NaN."""
+    NOT_CONVERGED = 3
+    """Stopped early. The coefficients are the last iterate, and their errors are NaN."""
+    INVALID = 4
+    """In a batch: this dataset has a non-finite value, a label outside [0, 1], or no rows."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"Status.{self.name}"
+
+
+class FitWarning(UserWarning):
+    """A fit ended with a status other than CONVERGED."""

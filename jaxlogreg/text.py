@@ -1,0 +1,31 @@
+"""Users' names and levels, made safe to show."""
+
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: object) -> str:
+    """The text with control characters spelled out, so that a terminal cannot act on them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    names = [printable(name) for name in names]
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Aligned columns: the first to the left, the rest to the right."""
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in lines
+    )
+
+
+class Report(str):
+    """Text that a prompt or a notebook shows as it is, rather than quoted."""
+
+    def __repr__(self) -> str:
+        return str(self)
