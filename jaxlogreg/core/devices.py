@@ -68,7 +68,7 @@ def fit_stack(
     last_column: Float[Array, "fits n"] | None,
     centre: Float[Array, "fits columns"] | None,
     start: Float[Array, "start fits"],
-    controls: Float[Array, " 4"],
+    controls: Float[Array, " 5"],
     method: Method,
     kernel: Any = None,
 ) -> Float[Array, "fits results"]:
@@ -96,7 +96,7 @@ def fit_stack(
     block_sums = kernel(method, block) if kernel else partial(routes.block_sums, method, block)
     _, penalty, total, _, _ = unpack(start)
 
-    def sweep(theta: Array, exact: Array, _: Array) -> Sums:
+    def sweep(theta: Array, exact: Array) -> Sums:
         return routes.complete(block_sums(theta, exact), theta, total, penalty)
 
     return run_scheduled(sweep, start, Schedule(*controls), method).T  # type: ignore[arg-type]

@@ -46,6 +46,9 @@ _WHOLE_COST: dict[str, tuple[Callable, Callable, Callable]] = {
 }
 ROUTES = ("rowwise", *_WHOLE_COST)
 
+# With this many coefficients, the Hessian is most of a sweep.
+_ROUGH_IN_FLOAT32_FROM = 17
+
 
 def nothing(theta: Float[Array, "d fits"]) -> Partial:
     """The sums of no rows."""
@@ -53,28 +56,31 @@ def nothing(theta: Float[Array, "d fits"]) -> Partial:
     return Partial(*(jnp.zeros(s, theta.dtype) for s in [(fits,), (fits, d + 1, d), (fits, d)]))
 
 
-def block_sums(
-    method: Method, block: Block, theta: Array, exact: Any = True, with_hessian: Any = True
-) -> Partial:
-    """One block's sums. The two flags may be traced; what they switch off comes back as zero."""
+def block_sums(method: Method, block: Block, theta: Array, exact: Any = True) -> Partial:
+    """One block's sums. `exact` may be traced; without it, the loss and the reach are zero."""
     z = sweep.logits(block, theta)
-    zero = nothing(theta)
     if method.route != "rowwise":
         return Partial(*_whole_cost_sums(method.route, block, theta), sweep.reach(block, z))
-    slope, curvature = (
-        block.weights * d for d in sweep.slope_and_curvature(method.loss, z, block.y)
-    )
-    derivatives = _either(
-        with_hessian,
-        lambda: sweep.hessian_and_gradient(block, slope, curvature),
-        lambda: zero.derivatives.at[:, -1].set(sweep.gradient(block, slope)),
-    )
-    loss, reach = _either(
-        exact,
-        lambda: (sweep.total_loss(method.loss, block, z), sweep.reach(block, z)),
-        lambda: (zero.loss, zero.reach),
-    )
-    sums = Partial(loss, derivatives, reach)
+    slope, curvature = (block.weights * d for d in sweep.slope_and_curvature(method.loss, z, block.y))
+    zero = nothing(theta)
+
+    def judged() -> tuple[Array, Array]:
+        return sweep.total_loss(method.loss, block, z), sweep.reach(block, z)
+
+    def derivatives() -> Array:
+        return sweep.hessian_and_gradient(block, slope, curvature)
+
+    if exact is True:
+        (loss, reach), both = judged(), derivatives()
+    elif block.shared is None and len(theta) >= _ROUGH_IN_FLOAT32_FROM:
+        (loss, reach), both = lax.cond(
+            exact,
+            lambda: (judged(), derivatives()),
+            lambda: ((zero.loss, zero.reach), sweep.rough_hessian_and_gradient(block, slope, curvature)),
+        )
+    else:
+        (loss, reach), both = lax.cond(exact, judged, lambda: (zero.loss, zero.reach)), derivatives()
+    sums = Partial(loss, both, reach)
     if method.firth:
         sums = sums.merge(Partial(*firth.penalty_sums(block, theta), zero.reach))
     return sums
@@ -104,9 +110,3 @@ def _whole_cost_sums(route: str, block: Block, theta: Array) -> tuple[Array, Arr
         for function in _WHOLE_COST[route]
     )
     return weight * value, weight[:, None, None] * jnp.concatenate([hessian, gradient[:, None]], 1)
-
-
-def _either(flag: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    if isinstance(flag, bool):
-        return if_true() if flag else if_false()
-    return lax.cond(flag, if_true, if_false)

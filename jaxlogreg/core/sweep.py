@@ -83,6 +83,14 @@ def hessian_and_gradient(
     return jnp.concatenate([hessian, gradient(block, slope)[:, None]], axis=1)
 
 
+def rough_hessian_and_gradient(block: Block, slope: Array, curvature: Array) -> Array:
+    """The same with a float32 Hessian. It only steers: the gradient decides where steps lead."""
+    assert block.own is not None
+    root = (block.own * jnp.sqrt(curvature)[:, None]).astype(jnp.float32)
+    hessian = _einsum("fir,fjr->fij", root, root).astype(slope.dtype)
+    return jnp.concatenate([hessian, gradient(block, slope)[:, None]], axis=1)
+
+
 def _shared_hessian(columns: Array, curvature: Array) -> Array:
     """With the products of column pairs formed once, all Hessians are one matrix product."""
     first, second = np.tril_indices(len(columns))

@@ -6,7 +6,7 @@ count and batch size that fits the buffers.
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +17,21 @@ from jaxlogreg.core import loop, routes
 from jaxlogreg.core.loop import RUNNING, State, Sums
 from jaxlogreg.core.routes import Method
 from jaxlogreg.core.sweep import Block
+from jaxlogreg.objective import logistic_loss
 
-CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Host threads share out the work. Splitting a cache-sized operation again only adds waiting.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+}
+if jax.__version_info__ < (0, 11):
+    CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False  # the older emitters compile twice as fast
 
 # After a step that promises less than this, the next sweep is expected to pass the test.
 _NEARLY_THERE = {"float64": 2e-11, "float32": 1e-5}
-# The first rough steps of a wide fit take the Hessian from this share of its blocks.
-_SAMPLED_STEPS, _SAMPLED_SHARE, _SAMPLED_FROM_COLUMNS = 3, 5, 10
+# The first step's logits are kept to this spread, since it has no step control.
+_WIDEST_FIRST_STEP = 3
 
 
 class Schedule(NamedTuple):
@@ -36,15 +44,17 @@ class Schedule(NamedTuple):
     """At most this many exact sweeps follow."""
     stragglers: float = 0
     """The share of a tile's fits that may be left running, so that they do not hold the rest."""
+    from_null: float = False
+    """Whether the rough sweeps begin at the fit of the intercept alone."""
 
 
 def run_scheduled(
-    sweep: Callable[[Array, Array, Array], Sums],
+    sweep: Callable[[Array, Array], Sums],
     start: Float[Array, "d+d*d+3 fits"],
     schedule: Schedule,
     method: Method,
 ) -> Float[Array, "results fits"]:
-    """Run the loop on `sweep(theta, exact, sweeps_so_far)`. See `unpack` and `split_state`."""
+    """Run the loop on `sweep(theta, exact)`. See `unpack` and `split_state`."""
     theta, _, _, n_iter, max_iter = unpack(start)
     allowed = schedule.stragglers * theta.shape[1]
 
@@ -52,9 +62,11 @@ def run_scheduled(
         state, sweeps, exact_sweeps = carry
         far = (state.decrement > _NEARLY_THERE[theta.dtype.name]).sum()
         exact = (exact_sweeps > 0) | (sweeps >= schedule.rough) | (far <= allowed)
-        sums = sweep(loop.trial(state), exact, sweeps)
+        sums = sweep(loop.trial(state), exact)
         sums = sums._replace(cost=jnp.where(exact, sums.cost, jnp.inf))
         state = loop.step(state, sums, schedule.tol, max_iter, method.rules)
+        if method.loss is logistic_loss:
+            state = _discriminant(state, (sweeps == 0) & (schedule.from_null > 0))
         return state, sweeps + 1, exact_sweeps + exact
 
     def unfinished(carry: tuple[State, Array, Array]) -> Array:
@@ -64,6 +76,20 @@ def run_scheduled(
     zero = jnp.int32(0)
     state, _, _ = lax.while_loop(unfinished, iterate, (loop.begin(theta, n_iter), zero, zero))
     return pack_state(loop.finish(state))
+
+
+def _discriminant(state: State, wanted: Array) -> State:
+    """Stretch Newton's step from the null model into Fisher's linear discriminant.
+
+    That step is a least-squares fit whose R² is the decrement. The discriminant has the same
+    direction and is much nearer the optimum, which saves about one sweep.
+    """
+    r2, variance = state.decrement, state.hessian[0, 0]
+    stretch = lax.min(1 / (1 - r2), _WIDEST_FIRST_STEP * lax.rsqrt(r2 / variance))
+    level = lax.tanh(state.theta[0] / 2) / 2 * stretch**2 * r2 * (1 - r2) / variance
+    intercept = lax.broadcasted_iota(jnp.int32, state.step.shape, 0) == 0
+    step = stretch * state.step + jnp.where(intercept, level, 0)
+    return state._replace(step=jnp.where(wanted, step, state.step))
 
 
 def unpack(start: Array) -> tuple[Array, Array, Array, Array, Array]:
@@ -99,7 +125,7 @@ def fit_tiles(
     own: Float[Array, "slots fits own rows"] | None,
     outcomes: Float[Array, "slots 3 fits rows"],
     starts: Float[Array, "tiles start fits"],
-    controls: Float[Array, " 6"],
+    controls: Float[Array, " 7"],
     method: Method,
 ) -> Float[Array, "tiles fits results"]:
     """Fit the first `tiles` tiles. Tile t owns `blocks` slots, from slot t × blocks on.
@@ -114,14 +140,7 @@ def fit_tiles(
         start = pick(starts, tile)
         _, penalty, total, _, _ = unpack(start)
 
-        def sweep(theta: Array, exact: Array, sweeps: Array) -> Sums:
-            d, fits = theta.shape
-            may_sample = fits == 1 and d >= _SAMPLED_FROM_COLUMNS
-            enough = jnp.minimum(
-                jnp.maximum(blocks // _SAMPLED_SHARE, 1 + 64 * d // outcomes.shape[-1]), blocks
-            )
-            sampled = jnp.where(~exact & (sweeps < _SAMPLED_STEPS), enough, blocks)
-
+        def sweep(theta: Array, exact: Array) -> Sums:
             def add(index: Array, sums: routes.Partial) -> routes.Partial:
                 slot = tile * blocks + index
                 block = Block(
@@ -129,13 +148,9 @@ def fit_tiles(
                     None if own is None else pick(own, slot),
                     *pick(outcomes, slot),
                 )
-                with_hessian = index < sampled if may_sample else True
-                return sums.merge(routes.block_sums(method, block, theta, exact, with_hessian))
+                return sums.merge(routes.block_sums(method, block, theta, exact))
 
             sums = lax.fori_loop(jnp.int32(0), blocks, add, routes.nothing(theta))
-            if may_sample:
-                scale = jnp.where(jnp.arange(d + 1) < d, blocks / sampled, 1).astype(theta.dtype)
-                sums = sums._replace(derivatives=sums.derivatives * scale[:, None])
             return routes.complete(sums, theta, total, penalty, method.held)
 
         return run_scheduled(sweep, start, schedule, method).T

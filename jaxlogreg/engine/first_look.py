@@ -38,7 +38,7 @@ def first_look(
         theta, l2, totals.weight, steps, steps + min(plan.max_iter, source.steps_before_doubt)
     )
     if plan.shortcut:
-        schedule = Schedule(plan.tol, _ROUGH_SWEEPS, start.max_iter[0], source.stragglers)
+        schedule = Schedule(plan.tol, _ROUGH_SWEEPS, start.max_iter[0], source.stragglers, plan.intercept)
     else:
         schedule = Schedule(plan.tol, stragglers=0 if plan.history else source.stragglers)
     state = advance(source, coordinates, start, schedule, plan, out.history)

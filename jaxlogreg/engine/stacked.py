@@ -189,35 +189,24 @@ def _deal(
 ) -> None:
     """Write (size, n, k) values, or a constant, less the centre, into (tiles, blocks, fits, k, rows).
 
-    The rest is zeroed. A lone fit's rows are dealt to its blocks in turn, so that any few blocks
-    are a fair sample even of sorted data.
+    The rest of the last block is zeroed.
     """
-    _, blocks, fits, k, rows = out.shape
-    # Either way, `grid[tile, fit, a, b]` is row a × run + b.
-    grid = out.transpose(0, 2, 4, 1, 3) if fits == 1 else out.transpose(0, 2, 1, 4, 3)
-    run = grid.shape[3]
-    runs, left = divmod(n, run)
-    if runs < grid.shape[2]:
-        grid[:, :, runs, left:] = 0
-        grid[:, :, runs + 1 :] = 0
-    full, rest = divmod(size, fits)
-    for target, datasets in [
-        (grid[:full], slice(full * fits)),
-        (grid[full:, :rest], slice(full * fits, size)),
-    ]:
-        for part, span in [
-            (target[:, :, :runs], slice(runs * run)),
-            (target[:, :, runs : runs + 1, :left], slice(runs * run, n)),
-        ]:
+    _, _, fits, k, rows = out.shape
+    blocks, left = divmod(n, rows)
+    if left:
+        out[:, blocks, :, :, left:] = 0
+    tiles, rest = divmod(size, fits)
+    for tile, lanes, datasets in [(slice(tiles), fits, slice(tiles * fits)), (slice(tiles, None), rest, slice(tiles * fits, size))]:
+        for block, width, span in [(slice(blocks), rows, slice(blocks * rows)), (slice(blocks, None), left, slice(blocks * rows, n))]:
+            part = out[tile, block, :lanes, :, :width]
             if not part.size:
                 continue
             if isinstance(values, int):
                 part[...] = values
-            elif centre is None:
-                part[...] = values[datasets, span].reshape(part.shape)
-            else:
-                shift = centre[datasets].reshape(*part.shape[:2], 1, 1, k)
-                np.subtract(values[datasets, span].reshape(part.shape), shift, out=part)
+                continue
+            part[...] = values[datasets, span].reshape(len(part), lanes, -1, width, k).transpose(0, 2, 1, 4, 3)
+            if centre is not None:
+                part -= centre[datasets].reshape(len(part), 1, lanes, k, 1)
 
 
 def _power_of_two(value: int) -> int:

@@ -1,0 +1,1 @@
+"""Times jaxlogreg beside its peers. Run `python -m benchmarks --help`."""
