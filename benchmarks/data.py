@@ -32,7 +32,9 @@ def groups(count: int, shortest: int, longest: int, p: int, separated: float = 0
     datasets = []
     for seed, n in enumerate(random.integers(shortest, longest + 1, count)):
         X, y = simulate((n, p), seed=seed)
-        datasets.append((X, 1.0 * (X[:, 0] > np.median(X[:, 0])) if random.random() < separated else y))
+        datasets.append(
+            (X, 1.0 * (X[:, 0] > np.median(X[:, 0])) if random.random() < separated else y)
+        )
     return datasets
 
 
@@ -62,4 +64,6 @@ def relative_error(coef: np.ndarray, expected: np.ndarray) -> float:
     expected = np.atleast_2d(expected)
     coef = np.atleast_2d(coef)[: len(expected)]
     exists = np.isfinite(expected).all(1)
-    return float((np.linalg.norm(coef - expected, axis=1) / np.linalg.norm(expected, axis=1))[exists].max())
+    return float(
+        (np.linalg.norm(coef - expected, axis=1) / np.linalg.norm(expected, axis=1))[exists].max()
+    )

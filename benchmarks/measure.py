@@ -35,7 +35,9 @@ def run(contest: Contest, seconds: float) -> dict[str, Any]:
         except ModuleNotFoundError as error:
             results[name] = {"missing": error.name}
             continue
-        miss = None if contest.expected is None else relative_error(np.asarray(coef), contest.expected)
+        miss = (
+            None if contest.expected is None else relative_error(np.asarray(coef), contest.expected)
+        )
         results[name] = {"first_s": first, "error": miss}
     times: dict[str, list[float]] = {name: [] for name in results if "first_s" in results[name]}
     began = time.perf_counter()

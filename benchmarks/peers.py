@@ -50,7 +50,11 @@ def textbook(A: Any, y: Any) -> Callable[[], Any]:
 
     def call() -> Any:
         with jax.enable_x64(True):
-            return np.asarray(compiled(A, y)) if isinstance(A, np.ndarray) else compiled(A, y).block_until_ready()
+            return (
+                np.asarray(compiled(A, y))
+                if isinstance(A, np.ndarray)
+                else compiled(A, y).block_until_ready()
+            )
 
     return call
 

@@ -1,5 +1,6 @@
 """What a result knows about its model besides the numbers."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxlogreg.objective import Loss, logistic_loss
@@ -25,6 +26,7 @@ class About(NamedTuple):
     device: str = "cpu"
 
     @classmethod
+    @lru_cache
     def of_arrays(cls, columns: int, intercept: bool) -> "About":
         return cls.of_columns([f"x{j}" for j in range(1, columns + 1)], intercept)
 

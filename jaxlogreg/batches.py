@@ -104,12 +104,19 @@ def _cut(values: Any, part: slice) -> Any:
 
 
 class Ragged(NamedTuple):
-    """Datasets of unequal size, whose rows lie one after another in `rows`, a batch of one."""
+    """Datasets of unequal size. `rows` joins all but their designs, as a batch of one."""
 
     rows: Rows
+    designs: Sequence[np.ndarray]
     lengths: np.ndarray
-    designs: Sequence[np.ndarray] | None = None
-    """Each dataset's X, if they were too large to be joined into `rows.X`."""
+
+    @classmethod
+    def of(cls, designs: Sequence[np.ndarray], width: int, **joined: Any) -> "Ragged":
+        lengths = np.fromiter(map(len, designs), int, len(designs))
+        arrays = {name: values[None] for name, values in joined.items() if values is not None}
+        return cls(
+            Rows(np.broadcast_to(0.0, (1, lengths.sum(), width)), **arrays), designs, lengths
+        )
 
     @property
     def size(self) -> int:
@@ -141,27 +148,28 @@ class Ragged(NamedTuple):
     def source(
         self, datasets: np.ndarray, starts: np.ndarray, plan: Plan, device: jax.Device
     ) -> Source:
-        lengths = self.lengths[datasets, None]
+        lengths = self.lengths[datasets]
         n = int(lengths.max())
         if len(datasets) == 1:
-            rows = self.rows.part(slice(starts[0], starts[0] + n))
-            if self.designs is not None:
-                rows = rows._replace(X=self.designs[datasets[0]][None])
-        else:
-            # Short datasets repeat their own rows with no weight, so that nothing leaks between them.
-            cycle = np.arange(n) % lengths
-            rows = jax.tree.map(
-                lambda a: a[0].take(starts[:, None] + cycle, axis=0),
-                self.rows._replace(X=None if self.designs else self.rows.X),
-            )  # type: ignore[arg-type]
-            if self.designs is not None:
-                rows = rows._replace(
-                    X=np.stack([self.designs[i][c] for i, c in zip(datasets, cycle, strict=True)])
-                )
-            present = np.arange(n) < lengths
-            rows = rows._replace(
-                weights=present if rows.weights is None else present * rows.weights
+            rows = self.rows.part(slice(starts[0], starts[0] + n))._replace(
+                X=self.designs[datasets[0]][None]
             )
+        else:
+            spans = list(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
+            present = np.arange(n) < lengths[:, None]
+
+            def padded(parts: list[np.ndarray]) -> np.ndarray:
+                stacked = np.zeros((len(parts), n, *parts[0].shape[1:]))
+                for place, part in zip(stacked, parts, strict=True):
+                    place[: len(part)] = part
+                return stacked
+
+            y, weights, offset, _, cluster = (
+                None if a is None else padded([a[0, begin:end] for begin, end in spans])
+                for a in self.rows[1:]
+            )
+            X = padded([self.designs[i] for i in datasets.tolist()])
+            rows = Rows(X, y, present if weights is None else weights, offset, None, cluster)  # type: ignore[arg-type]
         return (
             placement.host_source(rows, 0, plan)
             if device == host()
@@ -219,11 +227,9 @@ def ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
     """`columns` holds y, weights, offset and cluster, each a list with one array for each dataset."""
     if not designs:
         raise ValueError("X is empty: there are no datasets")
-    designs = [np.asarray(inputs.design(X)) for X in designs]
-    lengths, p = (
-        np.array([len(X) for X in designs]),
-        designs[int(np.argmax([len(X) > 0 for X in designs]))].shape[1],
-    )
+    designs = [X if _is_plain(X, 2) else np.asarray(inputs.design(X)) for X in designs]
+    lengths = [len(X) for X in designs]
+    p = next((X.shape[1] for X in designs if len(X)), 0)
     for index, X in enumerate(designs):
         if X.shape[1] != p and len(X):
             raise ValueError(
@@ -235,19 +241,20 @@ def ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
             continue
         if not hasattr(value, "__len__"):
             raise ValueError(f"{name} must be a list with one array for each dataset")
-        if len(value) and np.ndim(next(iter(value))) == 0 and (lengths == len(value)).all():
+        if len(value) and np.ndim(next(iter(value))) == 0 and set(lengths) == {len(value)}:
             value = [value] * len(designs)
         if len(value) != len(designs):
             raise ValueError(f"{name} has {len(value)} entries, but X has {len(designs)} datasets")
         numeric = name in ("weights", "offset")
         parts = [
-            inputs.per_row(f"{name}[{i}]", each, n, numeric)
-            for i, (each, n) in enumerate(zip(value, lengths.tolist(), strict=True))
+            each
+            if _is_plain(each, 1) and len(each) == n
+            else inputs.per_row(f"{name}[{i}]", each, n, numeric)
+            for i, (each, n) in enumerate(zip(value, lengths, strict=True))
         ]
-        arrays[name] = np.concatenate([part for part in parts if len(part)] or [np.empty(0)])[None]
-    total = int(lengths.sum())
-    if total * p > 16 * BUFFER:
-        return Ragged(Rows(np.broadcast_to(0.0, (1, total, p)), **arrays), lengths, designs)
-    return Ragged(
-        Rows(np.concatenate([X.reshape(len(X), p) for X in designs])[None], **arrays), lengths
-    )
+        arrays[name] = np.concatenate([part for part in parts if len(part)] or [np.empty(0)])
+    return Ragged.of(designs, p, **arrays)
+
+
+def _is_plain(value: Any, ndim: int) -> bool:
+    return type(value) is np.ndarray and value.ndim == ndim and value.dtype.kind in "fib"

@@ -4,6 +4,7 @@ Values are not scanned here. A sweep turns any bad one into NaN at no extra cost
 then finds it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -155,7 +156,9 @@ def cluster_codes(ids: Any) -> np.ndarray | None:
 def per_fit(
     name: str, value: Any, size: int, shape: tuple[int, ...], shared_only: bool = False
 ) -> np.ndarray:
-    """`l2` or `init`, shared or for each fit, as (size, *shape)."""
+    """`l2` or `init`, shared or for each fit, as (1 or size, *shape)."""
+    if type(value) is float and not shape and 0 <= value < math.inf:
+        return np.array([value])
     value = np.asarray(array(name, value), float)
     if value.shape != shape and (shared_only or value.shape != (size, *shape)):
         wanted = f"of shape {shape}, the intercept first if there is one" if shape else "one number"
@@ -163,7 +166,7 @@ def per_fit(
         raise ValueError(f"{name} must be {wanted}{each}; it has shape {value.shape}")
     if not (np.isfinite(value) & (value >= 0 if name == "l2" else True)).all():
         raise ValueError(f"{name} must be finite" + (" and not negative" if name == "l2" else ""))
-    return value[None] if shared_only else np.broadcast_to(value, (size, *shape))
+    return value[None] if value.shape == shape else value
 
 
 def first_fault(source: Source, names: Sequence[str]) -> str | None:

@@ -9,9 +9,9 @@ import numpy as np
 from jaxlogreg import batches, inputs, placement, summary
 from jaxlogreg.about import About
 from jaxlogreg.batches import Job, Ragged, Stack
-from jaxlogreg.engine.estimates import Estimates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.solve import solve
+from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.engine.workers import parallel
 from jaxlogreg.options import describe, make_plan
 from jaxlogreg.outcome import Outcome, encode_outcome
@@ -99,6 +99,7 @@ def fit_batch(
         penalised=bool(l2.any()),
         started=init is not None,
         clustered=batch.rows.cluster is not None,
+        has_offset=batch.rows.offset is not None,
         device=devices[0] if devices else None,
         **options,
     )
@@ -114,14 +115,19 @@ def run_jobs(
     init: np.ndarray | None,
     devices: list[jax.Device],
 ) -> Estimates:
+    def solved(job: Job) -> Estimates:
+        own = (a if a is None or len(a) == 1 else a[job.places] for a in (l2, init))
+        return solve(job.source(), plan, *own)  # type: ignore[arg-type]
+
+    jobs = list(batch.jobs(plan, devices))
+    if len(jobs) == 1 and isinstance(batch, Stack):
+        return solved(jobs[0])
     out = Estimates.blank(batch.size, batch.rows.width + plan.intercept, plan.history)
 
     def run(job: Job) -> int:
-        part = solve(job.source(), plan, l2[job.places], None if init is None else init[job.places])
-        out.put(job.places, part)
-        return len(part.status)
+        out.put(job.places, part := solved(job))
+        return len(part.data)
 
-    jobs = list(batch.jobs(plan, devices))
     # Users' own functions need not be thread-safe.
     alone = [job.large or hasattr(plan.iterate, "hessian") for job in jobs]
     with progress(batch.size) as advance:

@@ -1,6 +1,7 @@
 """Checks the options of `fit` and `fit_many` against each other, and fills in the defaults."""
 
 import math
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,9 +18,16 @@ from jaxlogreg.objective import Loss, logistic_loss
 
 _TOLERANCE = {np.dtype("float64"): 1e-8, np.dtype("float32"): 1e-3}
 _FEWEST_STEPS_FOR_A_SHORTCUT = 25
+_PLAIN = {str, int, float, bool, type(None), type(logistic_loss)}
 
 
-def make_plan(
+def make_plan(**options: Any) -> Plan:
+    """The plan for these options. Plain ones are remembered, since a small fit would feel the checks."""
+    plain = _PLAIN.issuperset(map(type, options.values()))
+    return (_remembered if plain else _checked)(**options)
+
+
+def _checked(
     *,
     intercept: bool = True,
     penalised: bool = False,
@@ -36,10 +44,14 @@ def make_plan(
     history: bool = False,
     cov: str = "classical",
     clustered: bool = False,
+    has_offset: bool = False,
     dtype: Any = "float64",
     device: jax.Device | None = None,
+    **unknown: Any,
 ) -> Plan:
-    """`penalised`, `started` and `clustered` say whether l2, init and cluster were given."""
+    """`penalised`, `started`, `clustered` and `has_offset` say which arrays were given."""
+    if unknown:
+        raise TypeError(f"{next(iter(unknown))!r} is not an option of fit")
     dtype = np.dtype(dtype)
     _require(dtype in _TOLERANCE, 'dtype must be "float64" or "float32"')
     _require(
@@ -123,7 +135,11 @@ def make_plan(
         shortcut=plain and max_iter >= _FEWEST_STEPS_FOR_A_SHORTCUT,
         iterate=iterate,
         cov="cluster" if clustered else cov,
+        null_fit=has_offset or custom or not intercept,
     )
+
+
+_remembered = lru_cache(256, typed=True)(_checked)
 
 
 def _require(condition: bool, message: str) -> None:

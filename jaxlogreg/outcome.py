@@ -20,7 +20,7 @@ def encode_outcome(
     """Numbers in [0, 1] pass untouched. Text is compared without regard to case or outer spaces."""
     numeric = y.dtype.kind in "biuf"
     if numeric and (event is None or _key(event) == 1) and y.min() >= 0 and y.max() <= 1:
-        return y, Outcome(name, (False, True) if y.dtype == bool else (0, 1))
+        return y, Outcome(name, (False, True) if y.dtype.kind == "b" else (0, 1))
     values, codes = _distinct(y)
     spellings: dict[Any, Any] = {}
     for index, value in enumerate(values):

@@ -7,10 +7,10 @@ import numpy as np
 from jaxlogreg import inputs
 from jaxlogreg.about import About
 from jaxlogreg.engine.coordinates import limit_logits
-from jaxlogreg.engine.estimates import Estimates
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.rowwise import row_derivatives
 from jaxlogreg.engine.stacked import BUFFER
+from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.objective import logistic_loss
 
 

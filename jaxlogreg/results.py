@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxlogreg import prediction, summary
 from jaxlogreg.about import About
-from jaxlogreg.engine.estimates import Estimates
+from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.status import Status
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Results:
         self.estimates, self.about = estimates, about
 
     def _shaped(self, values: np.ndarray) -> Any:
-        return values.astype(self.about.dtype, copy=False) if values.dtype.kind == "f" else values
+        return values.astype(self.about.dtype) if values.dtype.kind == "f" else values
 
     @property
     def names(self) -> list[str]:
@@ -48,10 +48,8 @@ class Results:
 
     @cached_property
     def cov(self) -> np.ndarray:
-        known = np.isfinite(self.estimates.coef)
-        return self._shaped(
-            np.where(known[:, None] & known[..., None], self.estimates.finite_cov, np.nan)
-        )
+        known, cov = np.isfinite(self.estimates.coef), self.estimates.finite_cov
+        return self._shaped(np.where(known[:, None] & known[..., None], (cov + cov.mT) / 2, np.nan))
 
     @cached_property
     def stderr(self) -> np.ndarray:
@@ -75,7 +73,7 @@ class Results:
 
     @property
     def n_iter(self) -> Any:
-        return self._shaped(self.estimates.n_iter)
+        return self._shaped(self.estimates.n_iter.astype(int))
 
     @property
     def n_obs(self) -> Any:
@@ -85,7 +83,7 @@ class Results:
     @property
     def rank(self) -> Any:
         """The number of coefficients, less those dropped as redundant."""
-        return self._shaped((~self.estimates.aliased).sum(1))
+        return self._shaped((self.estimates.aliased == 0).sum(1))
 
     @property
     def deviance(self) -> Any:
@@ -154,7 +152,7 @@ class Fit(Results):
 
     @property
     def status(self) -> Status:
-        return Status(self.estimates.status[0])
+        return Status(int(self.estimates.status[0]))
 
     @cached_property
     def history(self) -> History | None:
@@ -195,9 +193,9 @@ class Fits(Results):
         self.groups = groups
         """From `fit_groups`: each fit's values of the grouping columns."""
 
-    @property
+    @cached_property
     def status(self) -> np.ndarray:
-        return self.estimates.status
+        return self.estimates.statuses().astype(np.int8)
 
     @cached_property
     def history(self) -> History | None:

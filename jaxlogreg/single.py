@@ -92,6 +92,7 @@ def fit(
             history=history,
             cov=cov,
             clustered=cluster is not None,
+            has_offset=data.offset is not None,
             dtype=dtype,
             device=devices[0] if devices else None,
         )

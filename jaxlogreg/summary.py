@@ -36,7 +36,7 @@ def status_column(status: np.ndarray) -> "pd.Categorical":
 
 def trouble(fit: "Fit") -> str:
     """Why the fit did not simply converge, and what to try. Empty if it did."""
-    names, aliased = np.array(fit.names, object), fit.estimates.aliased[0]
+    names, aliased = np.array(fit.names, object), fit.estimates.aliased[0] > 0
     sentences = []
     if fit.status == Status.SEPARATED:
         lost = names[~np.isfinite(fit.coef) & ~aliased]

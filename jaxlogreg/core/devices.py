@@ -9,11 +9,11 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
-from jaxlogreg.core import routes, windows
-from jaxlogreg.core.loop import Sums
+from jaxlogreg.core import records, routes, windows
+from jaxlogreg.core.problem import Problem
 from jaxlogreg.core.routes import Method, Partial
 from jaxlogreg.core.sweep import Block
-from jaxlogreg.core.tiles import Schedule, run_scheduled, unpack
+from jaxlogreg.core.totals import totals
 from jaxlogreg.core.windows import RawBlock
 
 ROWS = "rows"
@@ -61,42 +61,47 @@ def sharded_sums(
     )(data, theta, centre)
 
 
-@partial(jax.jit, static_argnames=("method", "kernel"))
+@partial(jax.jit, static_argnames=("fits", "intercept", "method", "dtype", "kernel"))
 def fit_stack(
     X: Float[Array, "#fits n p"],
     outcomes: tuple[Array, Array | None, Array | None],
     last_column: Float[Array, "fits n"] | None,
-    centre: Float[Array, "fits columns"] | None,
-    start: Float[Array, "start fits"],
-    controls: Float[Array, " 5"],
+    starts: Float[Array, "#fits record"],
+    fits: int,
+    intercept: bool,
     method: Method,
+    dtype: Any,
     kernel: Any = None,
-) -> Float[Array, "fits results"]:
-    """Fit a whole stack at once, with XLA's sweep or else `kernel(method, block)`'s."""
-    dtype, fits = start.dtype, start.shape[1]
-    p, first = X.shape[2], int(centre is not None)
-    columns = X.astype(dtype).mT
-    own = None if last_column is None else last_column.astype(dtype)[:, None]
-    if centre is not None:
-        columns = jnp.pad(
-            columns - centre[: len(X), :p, None], ((0, 0), (first, 0), (0, 0)), constant_values=1
-        )
-        own = None if own is None else own - centre[:, p:, None]
+) -> Float[Array, "fits record"]:
+    """Fit a whole stack at once, with XLA's sweep or else with `kernel(method, block)`."""
+    n = X.shape[1]
+    parts = [X.mT.astype(float)] + (
+        [] if last_column is None else [last_column[:, None].astype(float)]
+    )
+    centres = [part[..., n // 2, None] * intercept for part in parts]
+    columns, *own = (
+        (part - centre).astype(dtype) for part, centre in zip(parts, centres, strict=True)
+    )
+    columns = jnp.pad(columns, ((0, 0), (int(intercept), 0), (0, 0)), constant_values=1)
     y, weights, offset = (
-        jnp.full((1, X.shape[1]), default, dtype) if a is None else a.astype(dtype)
+        jnp.full((1, n), default, dtype) if a is None else a.astype(dtype)
         for a, default in zip(outcomes, (0, 1, 0), strict=True)
     )
+
+    def each(values: Array) -> Array:
+        return jnp.broadcast_to(values, (fits, *values.shape[1:]))
+
     if len(X) < fits and method.route == "rowwise":
-        block = Block(columns[0], own, y, weights, offset)
+        block = Block(columns[0], own[0] if own else None, y, weights, offset)
     else:
-        y, weights, offset = (jnp.broadcast_to(a, (fits, X.shape[1])) for a in (y, weights, offset))
         block = Block(
-            None, jnp.broadcast_to(columns, (fits, *columns.shape[1:])), y, weights, offset
+            None, jnp.concatenate([each(columns), *own], 1), each(y), each(weights), each(offset)
         )
-    block_sums = kernel(method, block) if kernel else partial(routes.block_sums, method, block)
-    _, penalty, total, _, _ = unpack(start)
-
-    def sweep(theta: Array, exact: Array) -> Sums:
-        return routes.complete(block_sums(theta, exact), theta, total, penalty)
-
-    return run_scheduled(sweep, start, Schedule(*controls), method).T  # type: ignore[arg-type]
+    centre = jnp.concatenate(
+        [jnp.zeros((fits, int(intercept))), *(each(c[..., 0]) for c in centres)], 1
+    )
+    start = records.unpack(records.START, centre.shape[1], each(starts).T) | {"centre": centre.T}
+    problem = Problem(start, jax.tree.map(each, totals(*outcomes)), method, dtype)
+    return problem.run(
+        kernel(method, block) if kernel else partial(routes.block_sums, method, block)
+    )

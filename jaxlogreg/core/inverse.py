@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 Matrices = Float[Array, "d d *fits"]
 
 # Up to this size, elimination across the batch beats one LAPACK call a matrix.
-_LARGEST_ELIMINATED = 32
+_LARGEST_ELIMINATED = 128
 
 
 def positive_definite(hessian: Matrices) -> Matrices:

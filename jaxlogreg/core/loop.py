@@ -98,12 +98,12 @@ def _judge(
     optimum exists.
     """
     eps = _eps(sums.cost)
-    variance = _diagonal(inverse)
+    variance = diagonal(inverse)
     movement = (abs(newton_step) * sums.reach).sum(0)
     noise = eps * (sums.reach**2 * variance).sum(0)
     small = movement <= jnp.maximum(tol, noise * jnp.minimum(abs(sums.cost), 1))
     # Variance inflation factors measure the digits that the inverse has lost.
-    sound = (variance * _diagonal(sums.hessian)).max(0) < eps**-0.42
+    sound = (variance * diagonal(sums.hessian)).max(0) < eps**-0.42
     usable = sound if rules.invert is positive_definite else jnp.isfinite(movement)
     judged = sums.cost < jnp.inf
     signal = jnp.where(
@@ -148,7 +148,7 @@ def _eps(values: Array) -> float:
     return float(jnp.finfo(values.dtype).eps)
 
 
-def _diagonal(matrices: Array) -> Array:
+def diagonal(matrices: Array) -> Array:
     on_diagonal = lax.broadcasted_iota(jnp.int32, matrices.shape, 0) == lax.broadcasted_iota(
         jnp.int32, matrices.shape, 1
     )

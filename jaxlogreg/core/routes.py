@@ -1,4 +1,4 @@
-"""The routes from a block of rows to its sums, and from those sums to J's."""
+"""The routes from a block of rows to its sums."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxlogreg import analytic
 from jaxlogreg.core import firth, sweep
-from jaxlogreg.core.loop import Rules, Sums
+from jaxlogreg.core.loop import Rules
 from jaxlogreg.core.sweep import Block
 from jaxlogreg.objective import Loss, cost, logistic_loss
 
@@ -61,7 +61,9 @@ def block_sums(method: Method, block: Block, theta: Array, exact: Any = True) ->
     z = sweep.logits(block, theta)
     if method.route != "rowwise":
         return Partial(*_whole_cost_sums(method.route, block, theta), sweep.reach(block, z))
-    slope, curvature = (block.weights * d for d in sweep.slope_and_curvature(method.loss, z, block.y))
+    slope, curvature = (
+        block.weights * d for d in sweep.slope_and_curvature(method.loss, z, block.y)
+    )
     zero = nothing(theta)
 
     def judged() -> tuple[Array, Array]:
@@ -76,28 +78,20 @@ def block_sums(method: Method, block: Block, theta: Array, exact: Any = True) ->
         (loss, reach), both = lax.cond(
             exact,
             lambda: (judged(), derivatives()),
-            lambda: ((zero.loss, zero.reach), sweep.rough_hessian_and_gradient(block, slope, curvature)),
+            lambda: (
+                (zero.loss, zero.reach),
+                sweep.rough_hessian_and_gradient(block, slope, curvature),
+            ),
         )
     else:
-        (loss, reach), both = lax.cond(exact, judged, lambda: (zero.loss, zero.reach)), derivatives()
+        (loss, reach), both = (
+            lax.cond(exact, judged, lambda: (zero.loss, zero.reach)),
+            derivatives(),
+        )
     sums = Partial(loss, both, reach)
     if method.firth:
         sums = sums.merge(Partial(*firth.penalty_sums(block, theta), zero.reach))
     return sums
-
-
-def complete(sums: Partial, theta: Array, total: Array, penalty: Array, held: int = 0) -> Sums:
-    """Divide by the total weight and add ½ θᵀ penalty θ, a matrix so that it survives a rotation."""
-    pull = (penalty * theta).sum(1)
-    derivatives = jnp.moveaxis(sums.derivatives, 0, -1) / total
-    gradient, hessian = derivatives[-1] + pull, derivatives[:-1] + penalty
-    if held:
-        free = (jnp.arange(len(theta)) < len(theta) - held)[:, None]
-        gradient = jnp.where(free, gradient, 0)
-        hessian = jnp.where(
-            free[:, None] & free, hessian, jnp.eye(len(theta), dtype=theta.dtype)[..., None]
-        )
-    return Sums(sums.loss / total + (theta * pull).sum(0) / 2, gradient, hessian, sums.reach.T)
 
 
 def _whole_cost_sums(route: str, block: Block, theta: Array) -> tuple[Array, Array]:

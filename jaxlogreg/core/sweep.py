@@ -13,6 +13,9 @@ from jaxlogreg.objective import Loss
 
 _einsum = partial(jnp.einsum, precision="highest")
 
+# Up to this many columns, one fused sum beats a matrix-vector product.
+_MOST_UNROLLED = 8
+
 
 class Block(NamedTuple):
     """Some rows of several fits, stored by column. The shared columns' coefficients come first."""
@@ -41,9 +44,11 @@ def logits(block: Block, theta: Float[Array, "d fits"]) -> Float[Array, "fits ro
     if block.shared is not None:
         split = len(block.shared)
         z = z + _einsum("jf,jr->fr", theta[:split], block.shared)
-    if block.own is not None:
-        z = z + _einsum("fj,fjr->fr", theta[split:].T, block.own)
-    return z
+    if block.own is None:
+        return z
+    if block.own.shape[1] <= _MOST_UNROLLED:
+        return sum((block.own[:, j] * t[:, None] for j, t in enumerate(theta[split:])), z)
+    return z + _einsum("fj,fjr->fr", theta[split:].T, block.own)
 
 
 def total_loss(loss: Loss, block: Block, z: Array) -> Float[Array, " fits"]:
@@ -58,11 +63,7 @@ def gradient(block: Block, slope: Float[Array, "fits rows"]) -> Float[Array, "fi
     if block.shared is not None:
         parts.append(_einsum("fr,jr->fj", slope, block.shared))
     if block.own is not None:
-        alone = len(block.own) == 1  # XLA's plain matrix-vector product beats its batched one
-        own = block.own
-        parts.append(
-            _einsum("jr,r", own[0], slope[0])[None] if alone else (own * slope[:, None]).sum(2)
-        )
+        parts.append((block.own * slope[:, None]).sum(2))
     return jnp.concatenate(parts, axis=1)
 
 
@@ -73,7 +74,7 @@ def hessian_and_gradient(
     if block.shared is None:
         assert block.own is not None
         weighted = jnp.concatenate([block.own * curvature[:, None], slope[:, None]], axis=1)
-        return _einsum("fir,fjr->fij", weighted, block.own)
+        return _symmetric_product(weighted, block.own)
     hessian = _shared_hessian(block.shared, curvature)
     if block.own is not None:
         weighted = block.own * curvature[:, None]
@@ -87,8 +88,19 @@ def rough_hessian_and_gradient(block: Block, slope: Array, curvature: Array) -> 
     """The same with a float32 Hessian. It only steers: the gradient decides where steps lead."""
     assert block.own is not None
     root = (block.own * jnp.sqrt(curvature)[:, None]).astype(jnp.float32)
-    hessian = _einsum("fir,fjr->fij", root, root).astype(slope.dtype)
+    hessian = _symmetric_product(root, root).astype(slope.dtype)
     return jnp.concatenate([hessian, gradient(block, slope)[:, None]], axis=1)
+
+
+def _symmetric_product(left: Array, right: Array) -> Array:
+    """left @ rightᵀ, whose top square is symmetric. If it is wide, half of that is mirrored."""
+    d = right.shape[1]
+    if d < 96:
+        return _einsum("fir,fjr->fij", left, right)
+    half = (d + 32) // 64 * 32
+    first = _einsum("fir,fjr->fij", left, right[:, :half])
+    second = _symmetric_product(left[:, half:], right[:, half:])
+    return jnp.concatenate([first, jnp.concatenate([first[:, half:d].mT, second], 1)], 2)
 
 
 def _shared_hessian(columns: Array, curvature: Array) -> Array:

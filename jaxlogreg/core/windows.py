@@ -32,17 +32,16 @@ def raw_sums(
     When not `exact` it returns the gradient alone, and centres the sums rather than the rows.
     That is quicker and loses digits, which a start can afford.
     """
-    X = raw.X.astype(theta.dtype)
     if exact:
-        columns = (
-            X.T if centre is None else jnp.pad((X - centre).T, ((1, 0), (0, 0)), constant_values=1)
-        )
+        columns = (raw.X if centre is None else raw.X - centre).astype(theta.dtype).T
+        columns = jnp.pad(columns, ((len(theta) - len(columns), 0), (0, 0)), constant_values=1)
         block = Block(None, columns[None], raw.y[None], raw.weights[None], raw.offset[None])
         return routes.block_sums(method, block, theta[:, None])
 
     def total_loss(theta: Array) -> Array:
         slopes, level = (theta, 0) if centre is None else (theta[1:], theta[0] - centre @ theta[1:])
-        z = jnp.matmul(X, slopes, precision="highest") + level + raw.offset
+        z = jnp.matmul(raw.X.astype(theta.dtype), slopes, precision="highest")
+        z += (level + raw.offset).astype(theta.dtype)
         return (raw.weights * sweep.over_rows(method.loss, z, raw.y)).sum()
 
     return jax.grad(total_loss)(theta)

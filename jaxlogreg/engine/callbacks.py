@@ -8,16 +8,15 @@ import numpy as np
 
 from jaxlogreg.core import inverse
 from jaxlogreg.core.routes import Method, Partial
-from jaxlogreg.core.tiles import Schedule
 from jaxlogreg.engine.coordinates import Coordinates
-from jaxlogreg.engine.estimates import Estimates
-from jaxlogreg.engine.plan import Plan, advance
-from jaxlogreg.engine.rows import Rows, Totals
+from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.rowwise import row_derivatives
 from jaxlogreg.engine.solve import judge
-from jaxlogreg.engine.source import Start
 from jaxlogreg.engine.stacked import Stacked
+from jaxlogreg.engine.stepwise import advance
 from jaxlogreg.engine.streamed import InMemory
+from jaxlogreg.engine.tables import Estimates, Start
 
 
 class OwnDerivatives(NamedTuple):
@@ -27,25 +26,29 @@ class OwnDerivatives(NamedTuple):
     hessian: Callable[..., Any]
 
     def __call__(
-        self, source: Stacked, plan: Plan, totals: Totals, l2: np.ndarray, init: np.ndarray | None
+        self, source: Stacked, plan: Plan, penalty: np.ndarray, init: np.ndarray | None
     ) -> Estimates:
-        out = Estimates.blank(*l2.shape, plan.history)
+        size, d = source.size, plan.intercept + source.width
+        out = Estimates.blank(size, d, plan.history)
         rules = plan.method.rules._replace(invert=inverse.general)
-        theirs = plan._replace(method=plan.method._replace(rules=rules))
-        theta, zero = np.zeros(l2.shape) if init is None else init, np.zeros(1)
-        for fit in np.flatnonzero(totals.weight > 0):
+        theirs = plan._replace(intercept=False, method=plan.method._replace(rules=rules))
+        l2 = np.broadcast_to(penalty[:, None] * (np.arange(d) >= plan.intercept), (size, d))
+        starts = Start.of(size, d, plan.tol / 100, plan.max_iter)
+        # Their functions normalise and penalise, so the loop must do neither.
+        starts.coef[:], starts.n_obs[:] = 0 if init is None else init, 1
+        for fit in np.flatnonzero(source.totals().weight > 0):
             rows = source.rows.take([fit])
             if np.isfinite(rows.X).all():
-                # Their functions normalise and penalise, so the loop must do neither.
-                start = Start(theta[[fit]], 0 * l2[[fit]], zero + 1, zero, zero + plan.max_iter)
-                paths = out.history and [out.history[fit]]
                 called = _Called(rows, self, plan.intercept, l2[fit])
                 state = advance(
-                    called, Coordinates(None), start, Schedule(plan.tol / 100), theirs, paths
+                    called, theirs, starts.take([fit]), None, out.history and [out.history[fit]]
                 )
-                out.finite_part[fit], out.cost[fit] = state.theta[0], state.cost[0]
-                out.n_iter[fit] = state.n_iter[0]
-        return judge(source, plan, totals, l2, out)
+                out.finite_part[fit], out.cost[fit], out.n_iter[fit] = (
+                    state.coef[0],
+                    state.cost[0],
+                    state.n_iter[0],
+                )
+        return judge(source, plan, penalty, out)
 
 
 class _Called(InMemory):

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxlogreg.engine.rows import Rows, Totals, totals
+from jaxlogreg.core.totals import Totals, totals
+from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.streamed import InMemory, Streamed
 

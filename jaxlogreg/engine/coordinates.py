@@ -18,9 +18,6 @@ class Coordinates(NamedTuple):
     direction: np.ndarray | None = None
     """Rows whose logit moves along this direction, in the user's coordinates, are left out."""
 
-    def take(self, datasets: np.ndarray) -> "Coordinates":
-        return Coordinates(*(None if a is None else a[datasets] for a in self))
-
     def rotate(self, rows: Rows) -> Rows:
         """The rows in these coordinates. There must be a basis."""
         assert self.basis is not None
@@ -48,13 +45,11 @@ class Coordinates(NamedTuple):
         return centred[..., 0]
 
     def covariance(self, inverse: np.ndarray) -> np.ndarray:
-        covariance = self.to_user_each(self.to_user_each(inverse).mT)
-        return (covariance + covariance.mT) / 2
+        return self.to_user_each(self.to_user_each(inverse).mT)
 
     def penalty(self, l2: np.ndarray) -> np.ndarray:
         """diag(l2) in these coordinates. It also pins the dropped coefficients at zero."""
-        if self.basis is None:
-            return l2[..., None] * np.eye(l2.shape[1])
+        assert self.basis is not None
         return self.basis.mT @ (l2[..., None] * self.basis) + self._dropped()
 
     def _dropped(self) -> np.ndarray:

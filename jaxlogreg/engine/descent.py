@@ -11,11 +11,10 @@ import optax
 from jaxlogreg.core.descent import Descent, descend, safe_steps
 from jaxlogreg.engine import geometry
 from jaxlogreg.engine.coordinates import Coordinates, counted
-from jaxlogreg.engine.estimates import Estimates
 from jaxlogreg.engine.plan import Plan
-from jaxlogreg.engine.rows import Totals
 from jaxlogreg.engine.solve import judge
 from jaxlogreg.engine.stacked import Stacked
+from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.objective import Loss, cost_with
 
 
@@ -28,11 +27,12 @@ class GradientDescent(NamedTuple):
     device: jax.Device
 
     def __call__(
-        self, source: Stacked, plan: Plan, totals: Totals, l2: np.ndarray, init: np.ndarray | None
+        self, source: Stacked, plan: Plan, penalty: np.ndarray, init: np.ndarray | None
     ) -> Estimates:
-        rows, (size, d) = source.rows, l2.shape
-        white = _whitened(source, plan, totals, l2)
-        theta = np.zeros(l2.shape) if init is None else init
+        rows, size, d = source.rows, source.size, plan.intercept + source.width
+        l2 = np.broadcast_to(penalty[:, None] * (np.arange(d) >= plan.intercept), (size, d))
+        white = _whitened(source, plan, l2)
+        theta = np.zeros(l2.shape) + (0 if init is None else init)
         columns, weights = counted(rows, plan.intercept)
         offset = np.zeros(weights.shape) if rows.offset is None else rows.offset
         assert white.basis is not None
@@ -74,10 +74,10 @@ class GradientDescent(NamedTuple):
                 [path[..., :1], coordinates.to_user_each(path[..., 1:].mT).mT], axis=2
             )
             out.history = [steps[: count + 1] for steps, count in zip(path, n_iter, strict=True)]
-        return judge(source, plan, totals, l2, out)
+        return judge(source, plan, penalty, out)
 
 
-def _whitened(source: Stacked, plan: Plan, totals: Totals, l2: np.ndarray) -> Coordinates:
+def _whitened(source: Stacked, plan: Plan, l2: np.ndarray) -> Coordinates:
     """Coordinates in which the logistic Hessian is at most the identity."""
     survey = geometry.survey(source, plan.intercept)
     R = geometry.triangle(source, plan.intercept, survey.scale, l2 > 0)
@@ -87,7 +87,7 @@ def _whitened(source: Stacked, plan: Plan, totals: Totals, l2: np.ndarray) -> Co
     rows = rough.rotate(source.rows)
     assert rows.weights is not None
     assert rough.basis is not None
-    gram = rows.X.mT * rows.weights[:, None] @ rows.X / totals.weight[:, None, None]
+    gram = rows.X.mT * rows.weights[:, None] @ rows.X / rows.weights.sum(1)[:, None, None]
     return rough._replace(basis=geometry.rewhiten(rough.basis, gram / 4 + rough.penalty(l2)))
 
 

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxlogreg.core.routes import Method
+from jaxlogreg.core.totals import Totals
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.source import Result
@@ -58,6 +60,9 @@ class Joined(Streamed):
 
     def centre(self) -> np.ndarray:
         return np.median(gather(self.local.centre()), axis=0)
+
+    def totals(self) -> Totals:
+        return reduce(Totals.merge, gather(self.local.totals()))
 
     def bare(self) -> "Joined":
         return Joined(self.local.bare(), self.summed_already)

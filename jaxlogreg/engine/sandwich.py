@@ -3,11 +3,11 @@
 import numpy as np
 
 from jaxlogreg.engine.coordinates import counted
-from jaxlogreg.engine.estimates import Estimates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.rowwise import row_derivatives
 from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.tables import Estimates
 
 Scores = tuple[np.ndarray, np.ndarray]
 """Sorted keys of (dataset, cluster), and each one's summed influence on the coefficients."""
@@ -33,7 +33,7 @@ def sandwich(source: Source, plan: Plan, out: Estimates) -> np.ndarray:
         assert rows.cluster is not None
         influence, weights, z = parts(rows)
         scores = influence * (weights * row_derivatives(plan.method.loss, z, rows.y)[1])[:, None]
-        keys = rows.cluster + (np.arange(source.size)[:, None] << 40)
+        keys = rows.cluster.astype(int) + (np.arange(source.size)[:, None] << 40)
         present = np.ones(keys.shape, bool) if rows.weights is None else rows.weights > 0
         return _add_up(keys[present], scores.mT[present])
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from jaxlogreg.core import inverse
 from jaxlogreg.core.loop import SETTLED
-from jaxlogreg.core.tiles import Schedule
+from jaxlogreg.core.routes import Method
 from jaxlogreg.engine import geometry
 from jaxlogreg.engine.coordinates import Coordinates
-from jaxlogreg.engine.estimates import Estimates
-from jaxlogreg.engine.plan import Plan, advance
-from jaxlogreg.engine.source import Source, Start
+from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.stepwise import advance
+from jaxlogreg.engine.tables import Progress, Start
 from jaxlogreg.status import Status
 
 _STEPS_PER_ROUND = 10
@@ -22,15 +23,11 @@ _MOST_ROUNDS = 100
 _STALLED, _STUCK = 2, 4
 
 
-def second_look(
-    source: Source, plan: Plan, l2: np.ndarray, step: np.ndarray, out: Estimates
-) -> None:
+def second_look(source: Source, plan: Plan, out: Progress) -> None:
     """Carry on from the iterates in `out`, and write the verdicts there."""
     survey = geometry.survey(source, plan.intercept)
     out.status[:] = np.where(survey.finite, Status.NOT_CONVERGED, Status.INVALID)
-    look = _Look(
-        source, plan._replace(dtype=np.float64, tol=plan.careful_tol), l2, step, out, survey
-    )
+    look = _Look(source, plan._replace(dtype=np.dtype(float), tol=plan.careful_tol), out, survey)
     fits = np.flatnonzero(survey.finite)
     if not len(fits):
         return
@@ -47,28 +44,21 @@ def second_look(
 class _Look:
     """The working state of B fits. Each method takes the indices of those still open."""
 
-    def __init__(
-        self,
-        source: Source,
-        plan: Plan,
-        l2: np.ndarray,
-        step: np.ndarray,
-        out: Estimates,
-        survey: geometry.Survey,
-    ) -> None:
-        self.source, self.plan, self.l2, self.out, self.survey = source, plan, l2, out, survey
-        self.step = np.nan_to_num(step, posinf=0, neginf=0)
-        self.coef = out.finite_part
-        self.coef[~np.isfinite(self.coef).all(1)] = 0
-        size, d = l2.shape
+    def __init__(self, source: Source, plan: Plan, out: Progress, survey: geometry.Survey) -> None:
+        self.source, self.plan, self.out, self.survey = source, plan, out, survey
+        self.l2 = out.l2[:, None] * (np.arange(out.d) >= plan.intercept)
+        self.coef, self.step = out.finite_part, out.step
+        for values in (self.coef, self.step):
+            values[~np.isfinite(values).all(1)] = 0
+        size, d = self.l2.shape
         self.basis, self.null = np.zeros((2, size, d, d))
-        self.steps = out.n_iter.astype(float)
+        self.steps = out.n_iter.copy()
         self.stalls = np.zeros(size, int)
         self.done = np.zeros(size, bool)
 
     def drop_dependent_columns(self, fits: np.ndarray) -> None:
         """Choose a basis for the rows that remain, and move the coefficients into it."""
-        basis, null = self._dependence(fits, ~self.out.aliased[fits])
+        basis, null = self._dependence(fits, self.out.aliased[fits] == 0)
         self.basis[fits] = geometry.whitened(self._centre(fits), basis).basis
         self.null[fits] = null
         for values in (self.coef, self.step):
@@ -104,34 +94,31 @@ class _Look:
             plan = plan._replace(method=plan.method._replace(rules=rules))
         coordinates = Coordinates(self._centre(fits), self.basis[fits], out.direction[fits])
         before = self.steps[fits]
-        limit = np.minimum(before + _STEPS_PER_ROUND, plan.max_iter)
-        start = Start(
-            coordinates.from_user(self.coef[fits]), self.l2[fits], out.n_obs[fits], before, limit
+        start = Start.of(len(fits), out.d, plan.tol, 0)
+        start.coef[:], start.penalty[:] = (
+            coordinates.from_user(self.coef[fits]),
+            coordinates.penalty(self.l2[fits]),
         )
+        start.n_obs[:], start.n_iter[:] = out.n_obs[fits], before
+        start.max_iter[:] = np.minimum(before + _STEPS_PER_ROUND, plan.max_iter)
         # The history, like the count of steps, ends where separation is named.
         whole = ~out.direction[fits].any(1)
         paths = out.history and [
             out.history[f] if w else [] for f, w in zip(fits, whole, strict=True)
         ]
         source = self.source.take(fits)
-        state = advance(source, coordinates, start, Schedule(plan.tol), plan, paths)
-        theta, hessian, covariance = map(np.asarray, (state.theta, state.hessian, state.inverse))
-        settled = np.asarray(state.signal == SETTLED)
+        state = likelihood = advance(source, plan, start, coordinates, paths)
+        settled, hessian = state.signal == SETTLED, state.hessian
         if plan.method.rules.invert is inverse.absolute and settled.any():
             settled[settled] = np.linalg.eigvalsh(hessian[settled])[:, 0] > 0  # not a saddle
-        out.cost[fits] = state.cost
         if plan.method.firth:
-            plain = plan._replace(method=plan.method._replace(firth=False, held=0))
-            at_rest = start._replace(theta=theta, max_iter=before)
-            likelihood = advance(source, coordinates, at_rest, Schedule(plan.tol), plain)
-            covariance = np.asarray(likelihood.inverse)
-            out.loglik[fits] = -likelihood.cost * start.total
-        out.finite_cov[fits] = coordinates.covariance(covariance) / start.total[:, None, None]
-        self.coef[fits] = coordinates.to_user(theta)
-        self.step[fits] = np.nan_to_num(
-            coordinates.to_user(np.asarray(state.step)), posinf=0, neginf=0
-        )
-        self.steps[fits] = np.maximum(state.n_iter, before)
+            start.coef[:], start.max_iter[:] = state.coef, before
+            likelihood = source.newton(plan._replace(method=Method()), start, coordinates)
+        out.cost[fits], out.loglik[fits] = state.cost, likelihood.loglik
+        out.finite_cov[fits] = coordinates.covariance(likelihood.finite_cov)
+        self.coef[fits] = coordinates.to_user(state.coef)
+        self.step[fits] = np.nan_to_num(coordinates.to_user(state.step), posinf=0, neginf=0)
+        self.steps[fits] = state.n_iter
         out.n_iter[fits[whole]] = self.steps[fits[whole]]
         self.stalls[fits] = np.where(self.steps[fits] > before, 0, self.stalls[fits] + 1)
         self.done[fits] = settled
@@ -152,7 +139,7 @@ class _Look:
         unbounded = self.null.any(2) & (separated & done)[:, None]
         # With one free direction, every way of separating is a multiple of the one that was found.
         proven = unbounded & (self.null.any(1).sum(1) == 1)[:, None]
-        out.coef[:] = np.where(unbounded | (out.aliased & done[:, None]), np.nan, self.coef)
+        out.coef[:] = np.where(unbounded | ((out.aliased > 0) & done[:, None]), np.nan, self.coef)
         out.coef[proven] = np.sign(out.direction[proven]) * np.inf
         out.direction[~done] = 0
 
@@ -160,11 +147,11 @@ class _Look:
         """Every row is separated: J's infimum is zero, and only a penalty determines anything."""
         out, l2 = self.out, self.l2[fits]
         identity = np.eye(l2.shape[1])
-        self.null[fits] = (~out.aliased[fits] & (l2 == 0))[:, None] * identity
+        self.null[fits] = ((out.aliased[fits] == 0) & (l2 == 0))[:, None] * identity
         out.finite_cov[fits] = (
             np.where(l2 > 0, 1 / (l2 * out.n_obs[fits, None]), 0)[:, None] * identity
         )
-        self.coef[fits], out.cost[fits], self.done[fits] = 0, 0, True
+        self.coef[fits], out.cost[fits], out.loglik[fits], self.done[fits] = 0, 0, 0, True
 
     def _separate(self, fits: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found, self.out.direction[fits], complete = geometry.separate(

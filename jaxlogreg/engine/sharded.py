@@ -10,13 +10,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxlogreg.core.devices import ROWS, sharded_sums
 from jaxlogreg.core.routes import Method
+from jaxlogreg.core.totals import Totals, totals
 from jaxlogreg.core.windows import RawBlock
 from jaxlogreg.engine.coordinates import Coordinates
-from jaxlogreg.engine.rows import Rows, Totals, totals
+from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.streamed import Streamed
 
-device_totals = jax.jit(totals)
+_totals = jax.jit(totals)
 
 
 class Sharded(Streamed):
@@ -74,7 +75,7 @@ class Sharded(Streamed):
 
     def totals(self) -> Totals:
         with jax.enable_x64(True):
-            each = [device_totals(*shard[1:]) for shard in self._shards()]
+            each = [_totals(*shard[1:]) for shard in self._shards()]
         return Totals(*np.sum(jax.device_get(each), axis=0)[:, None])
 
     def bare(self) -> "Sharded":
@@ -94,7 +95,7 @@ class Sharded(Streamed):
     ) -> Any:
         if coordinates.basis is not None:
             return super().local_sums(coordinates, theta, method, exact)
-        centre = None if coordinates.centre is None else coordinates.centre[0].astype(theta.dtype)
+        centre = None if coordinates.centre is None else coordinates.centre[0]
         rows = 1024 if self.mesh.devices[0].platform == "cpu" else 2**26 // (self.width + 1)
         with jax.enable_x64(True):
             return jax.device_get(

@@ -4,95 +4,94 @@ Nothing here is trusted. True Newton steps on all rows follow, and they alone gi
 the covariance, so a sample that is separated or lacks a rare level costs only time.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxlogreg.core.inverse import positive_definite
-from jaxlogreg.core.routes import Method
+from jaxlogreg.core.tiles import CPU_OPTIONS
 from jaxlogreg.engine.coordinates import Coordinates
-from jaxlogreg.engine.source import Start
+from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.stacked import host
+from jaxlogreg.engine.tables import Start
 
 if TYPE_CHECKING:
     from jaxlogreg.engine.streamed import Streamed
 
 _ROWS_PER_COEFFICIENT = 200
 _FEWEST_ROWS = 2**14
+_CLOSE_ENOUGH_ON_A_SAMPLE = 0.05
 _MOST_SWEEPS = 40
 
 
+class _Curvature(NamedTuple):
+    gradient: np.ndarray
+    inverse: np.ndarray
+    reach: np.ndarray
+
+
 def quick_start(
-    source: "Streamed",
-    coordinates: Coordinates,
-    start: Start,
-    tol: float,
-    method: Method,
-    dtype: Any,
+    source: "Streamed", coordinates: Coordinates, start: Start, plan: Plan
 ) -> np.ndarray:
     """A θ, shaped (1, d), from which one exact sweep is likely to pass the test."""
-    theta, l2 = start.theta[0], start.l2[0]
-    whole = _Problem(source, coordinates, l2, start.total[0], method, dtype)
-    inverse = None
+    theta, l2 = start.coef[0], start.penalty[0].diagonal()
+    whole, known = _Cost(source, coordinates, l2, plan), None
     if sample := source.thinned(max(_ROWS_PER_COEFFICIENT * len(theta), _FEWEST_ROWS)):
-        small = _Problem(sample, coordinates, l2, sample.totals().weight[0], method, dtype)
-        guess, reached = small.bfgs(theta, *small.curvature(theta), 1e-3)
-        if reached and (inverse := small.curvature(guess)[1]) is not None:
+        small = _Cost(sample, coordinates, l2, plan)
+        guess, reached = small.bfgs(theta, small.curvature(theta), _CLOSE_ENOUGH_ON_A_SAMPLE)
+        if reached and (known := small.curvature(guess)):
             theta = guess
     if not source.cheap_passes:
         return theta[None]
-    gradient, inverse = (
-        whole.curvature(theta) if inverse is None else (whole.gradient(theta), inverse)
-    )
-    # The test adds up the coefficients' movements at their worst rows; this is their typical size.
-    return whole.bfgs(theta, gradient, inverse, tol / (5 * len(theta) ** 0.5))[0][None]
+    known = known._replace(gradient=whole.gradient(theta)) if known else whole.curvature(theta)
+    return whole.bfgs(theta, known, plan.tol)[0][None]
 
 
-class _Problem:
+class _Cost:
+    """J on some rows."""
+
     def __init__(
-        self,
-        source: "Streamed",
-        coordinates: Coordinates,
-        l2: np.ndarray,
-        total: float,
-        method: Method,
-        dtype: Any,
+        self, source: "Streamed", coordinates: Coordinates, l2: np.ndarray, plan: Plan
     ) -> None:
-        self.l2, self.total = l2, total
+        self.l2, self.total = l2, source.outcomes.weight[0]
         self.sweep = lambda theta, exact: source.sums(
-            coordinates, theta.astype(dtype), method, exact
+            coordinates, theta.astype(plan.dtype), plan.method, exact
         )
 
     def gradient(self, theta: np.ndarray) -> np.ndarray:
         return self.sweep(theta, False) / self.total + self.l2 * theta
 
-    def curvature(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The gradient, and the inverse Hessian if it is sound."""
-        derivatives = self.sweep(theta, True).derivatives[0] / self.total
+    def curvature(self, theta: np.ndarray) -> _Curvature | None:
+        """None if the Hessian is close to singular."""
+        sums = self.sweep(theta, True)
+        derivatives = sums.derivatives[0] / self.total
         hessian = derivatives[:-1] + np.diag(self.l2)
         with jax.enable_x64(True), jax.default_device(host()):
             inverse = np.asarray(_invert(hessian.astype(float)))
         sound = (inverse.diagonal() * hessian.diagonal()).max() < 1e8
-        return derivatives[-1] + self.l2 * theta, inverse if sound else None
+        return (
+            _Curvature(derivatives[-1] + self.l2 * theta, inverse, sums.reach[0]) if sound else None
+        )
 
     def bfgs(
-        self, theta: np.ndarray, gradient: np.ndarray, inverse: np.ndarray | None, tol: float
+        self, theta: np.ndarray, known: _Curvature | None, tol: float
     ) -> tuple[np.ndarray, bool]:
-        """The best iterate, and whether its step was down to `tol`. It stops when progress does."""
-        if inverse is None:
+        """The best iterate, and whether it should pass the test. It stops when progress does."""
+        if known is None:
             return theta, False
-        best, smallest, setbacks = theta, np.inf, 0
+        gradient, best, smallest, setbacks = known.gradient, theta, np.inf, 0
         updates: list[tuple[np.ndarray, np.ndarray]] = []
         for _ in range(_MOST_SWEEPS):
-            step = -_apply(inverse, updates, gradient)
-            size = np.sqrt(abs(step @ gradient))
-            if size < tol:
+            step = -_apply(known.inverse, updates, gradient)
+            movement = abs(step) @ known.reach
+            # After this step the error should shrink as it last did, give or take a factor of four.
+            if movement * (min(4 * movement / smallest, 1) if updates else 1) < tol:
                 return theta + step, True
-            setbacks += not size < 0.8 * smallest
-            if size < smallest:
-                best, smallest = theta, size
-            if setbacks > 3 or not np.isfinite(size):
+            setbacks += not movement < 0.8 * smallest
+            if movement < smallest:
+                best, smallest = theta, movement
+            if setbacks > 3 or not np.isfinite(movement):
                 break
             theta, previous = theta + step, gradient
             gradient = self.gradient(theta)
@@ -113,4 +112,4 @@ def _apply(
     return result + (share - change @ result / (step @ change)) * step
 
 
-_invert = jax.jit(positive_definite)
+_invert = jax.jit(positive_definite, compiler_options=CPU_OPTIONS)

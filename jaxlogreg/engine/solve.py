@@ -1,90 +1,93 @@
-"""From a source to finished estimates: the first look, the second where needed, and the totals."""
+"""From a source to finished estimates: a first look for all, and a second for those in doubt."""
 
 import numpy as np
 
+from jaxlogreg.core.loop import RUNNING
 from jaxlogreg.core.routes import Method
-from jaxlogreg.engine.estimates import Estimates
-from jaxlogreg.engine.first_look import first_look
 from jaxlogreg.engine.plan import MOST_STEPS, Plan
-from jaxlogreg.engine.rows import Totals
 from jaxlogreg.engine.sandwich import sandwich
 from jaxlogreg.engine.second_look import second_look
 from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.stepwise import advance
+from jaxlogreg.engine.tables import Estimates, Progress, Start
 from jaxlogreg.status import Status
 
+_ROUGH_SWEEPS = 8
 
+
+@np.errstate(all="ignore")  # bad datasets turn into NaN on purpose, and leave with a status
 def solve(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -> Estimates:
-    """Fit every dataset of the source. `l2` is (B,) and `init` is (B, d)."""
-    # Bad datasets turn into NaN on purpose, and leave with a status.
-    with np.errstate(all="ignore"):
-        totals = source.totals()
-        penalties = np.zeros((source.size, plan.intercept + source.width))
-        penalties[:, plan.intercept :] = l2[:, None]
-        out = (plan.iterate or newton)(source, plan, totals, penalties, init)
-        out.l2[:], out.saturated_loglik[:] = l2, totals.saturated_loglik
-        if not plan.method.firth:
-            penalty = np.vecdot(penalties * out.finite_part, out.finite_part) / 2
-            out.loglik[:] = (penalty - out.cost) * out.n_obs
-        if plan.cov != "classical":
-            for fits in source.portions(np.arange(source.size)):
-                out.finite_cov[fits] = sandwich(source.take(fits), plan, out.take(fits))
-        if plan.with_null:
-            out.null_loglik[:] = _null_loglik(source, plan, totals)
-        return out
-
-
-def _null_loglik(source: Source, plan: Plan, totals: Totals) -> np.ndarray:
-    """Of the model with only the offset and, if the fit has one, the intercept."""
-    if plan.logistic and not totals.offset_rows.any():
-        if not plan.intercept:
-            return totals.weight * np.log(0.5)
-        counts = np.array([totals.events, totals.weight - totals.events])
-        return np.where(counts > 0, counts * np.log(counts / totals.weight), 0).sum(0)
-    steps = MOST_STEPS if plan.intercept else 0
-    null = Plan(
-        True,
-        Method(plan.method.loss),
-        np.float64,
-        1e-6,
-        1e-6,
-        steps,
-        shortcut=plan.logistic and plan.intercept,
-    )
-    return (
-        -newton(source.bare(), null, totals, np.zeros((source.size, 1)), None).cost * totals.weight
-    )
-
-
-def newton(
-    source: Source, plan: Plan, totals: Totals, l2: np.ndarray, init: np.ndarray | None
-) -> Estimates:
-    out = Estimates.blank(*l2.shape, plan.history)
-    out.n_obs[:] = totals.weight
-    if plan.method.firth:
-        step = np.zeros(l2.shape)
-        out.finite_part[:] = 0 if init is None else init
-    else:
-        step = first_look(source, plan, totals, l2, init, out)
-    if out.status.any():
-        out.status[~(totals.weight > 0)] = Status.INVALID
-        doubtful = np.flatnonzero((out.status != Status.CONVERGED) & (totals.weight > 0))
-        for fits in source.portions(doubtful):
-            part = out.take(fits)
-            second_look(source.take(fits), plan, l2[fits], step[fits], part)
-            out.put(fits, part)
-        out.withdraw()
+    """Fit every dataset of the source. `l2` is (1 or B,) and `init` is (1 or B, d)."""
+    out = (plan.iterate or newton)(source, plan, l2, init)
+    if plan.cov != "classical":
+        for fits in source.portions(np.arange(source.size)):
+            out.finite_cov[fits] = sandwich(source.take(fits), plan, out.take(fits))
+    if plan.null_fit:
+        # The null model has only the offset and, if the fit has one, the intercept.
+        steps, shortcut = MOST_STEPS * plan.intercept, plan.logistic and plan.intercept
+        null = Plan(
+            True, Method(plan.method.loss), np.dtype(float), 1e-6, 1e-6, steps, shortcut=shortcut
+        )
+        out.null_loglik[:] = newton(source.bare(), null, np.zeros(1), None).loglik
     return out
 
 
-def judge(source: Source, plan: Plan, totals: Totals, l2: np.ndarray, out: Estimates) -> Estimates:
+def newton(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -> Progress:
+    """The first look is Newton on centred columns. It is trusted only where nothing is in doubt."""
+    first = plan._replace(method=Method(), max_iter=0) if plan.method.firth else plan
+    paths: list | None = [[] for _ in range(source.size)] if plan.history else None
+    out = advance(source, first, _start(source, first, l2, init), None, paths)
+    status = out.statuses()
+    if not np.count_nonzero(status):
+        return out
+    for fits in source.portions(np.flatnonzero(status)):
+        part, rows = out.take(fits), source.take(fits)
+        _resume(rows, plan, part)
+        if len(doubtful := np.flatnonzero(part.status == Status.NOT_CONVERGED)):
+            second_look(rows.take(doubtful), plan, open_fits := part.take(doubtful))
+            part.put(doubtful, open_fits)
+        part.withdraw()
+        out.put(fits, part)
+    return out
+
+
+def _start(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -> Start:
+    d, steps = plan.intercept + source.width, min(plan.max_iter, source.steps_before_doubt)
+    size = len(l2) if init is None else max(len(l2), len(init))
+    rough = _ROUGH_SWEEPS * plan.shortcut
+    start = Start.of(
+        size, d, plan.tol, steps, rough, source.stragglers, plan.shortcut and plan.intercept
+    )
+    if init is not None:
+        start.coef[:] = init
+    if np.count_nonzero(l2):
+        start.l2[:] = l2
+        np.einsum("bjj->bj", start.penalty)[:, plan.intercept :] = l2[:, None]
+    return start
+
+
+def _resume(source: Source, plan: Plan, out: Progress) -> None:
+    """Finish the stragglers, and restart any fit that rough steps left worse than a coin."""
+    astray = ~(out.cost <= np.log(2)) & plan.shortcut
+    again = np.flatnonzero((astray | (out.signal == RUNNING)) & (out.status != Status.INVALID))
+    if len(again):
+        start = _start(source, plan, out.l2, np.where(astray[:, None], 0, out.coef))
+        start.from_null[~astray], start.n_iter[:] = 0, np.where(astray, 0, out.n_iter)
+        start.rough[:] = start.stragglers[:] = 0
+        out.put(again, source.take(again).newton(plan, start.take(again)))
+
+
+def judge(source: Source, plan: Plan, l2: np.ndarray, last: Estimates) -> Estimates:
     """Give another solver's last iterates their status: does our Newton step from there pass?"""
     ours = Plan(plan.intercept, Method(plan.method.loss), plan.dtype, plan.tol, plan.tol, 1)
-    finite = np.isfinite(out.finite_part).all(1)
-    check = newton(source, ours, totals, l2, np.where(finite[:, None], out.finite_part, 0))
-    passed = finite & (check.status == Status.CONVERGED)
-    out.status[:] = np.where(
-        passed, Status.CONVERGED, np.maximum(check.status, Status.NOT_CONVERGED)
-    )
-    out.coef[:], out.finite_cov[:], out.n_obs[:] = out.finite_part, check.finite_cov, totals.weight
+    coef = last.finite_part
+    finite = np.isfinite(coef).all(1)
+    out = newton(source, ours, l2, np.where(finite[:, None], coef, 0))
+    failed = ~finite | (out.status != Status.CONVERGED)
+    out.status[failed] = np.maximum(out.status[failed], Status.NOT_CONVERGED)
+    out.coef[:] = out.finite_part[:] = coef
+    out.direction[:] = out.aliased[:] = 0
+    out.cost[:], out.n_iter[:], out.history = last.cost, last.n_iter, last.history
+    out.loglik[:] = (l2 * (coef[:, plan.intercept :] ** 2).sum(1) / 2 - last.cost) * out.n_obs
     out.withdraw()
     return out

@@ -3,40 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from jaxlogreg.core.routes import Method
-from jaxlogreg.core.tiles import Schedule
+from jaxlogreg.core.totals import Totals, totals
 from jaxlogreg.engine.coordinates import Coordinates
-from jaxlogreg.engine.rows import Rows, Totals, totals
+from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.tables import Progress, Start
 
 Result = TypeVar("Result")
-
-
-class Start(NamedTuple):
-    """Where each of B loops begins, in the loop's coordinates."""
-
-    theta: np.ndarray
-    l2: np.ndarray
-    """(B, d), in the user's coordinates."""
-    total: np.ndarray
-    n_iter: np.ndarray
-    max_iter: np.ndarray
-
-    def take(self, datasets: Any) -> "Start":
-        return Start(*(a[datasets] for a in self))
-
-    def packed(self, coordinates: Coordinates) -> np.ndarray:
-        """The rows that `core.tiles.unpack` takes apart, with the batch first."""
-        size, d = self.theta.shape
-        packed = np.zeros((size, d + d * d + 3))
-        packed[:, :d] = self.theta
-        if coordinates.basis is not None or self.l2.any():
-            packed[:, d:-3] = coordinates.penalty(self.l2).reshape(size, -1)
-        packed[:, -3], packed[:, -2], packed[:, -1] = self[2:]
-        return packed
 
 
 class Source(ABC):
@@ -54,14 +31,8 @@ class Source(ABC):
         """One pass over this process's rows, in pieces of bounded size."""
 
     @abstractmethod
-    def newton(
-        self, coordinates: Coordinates, start: Start, schedule: Schedule, method: Method, dtype: Any
-    ) -> np.ndarray:
-        """Run the loop. Returns the results that `core.tiles.split_state` takes apart."""
-
-    @abstractmethod
-    def centre(self) -> np.ndarray:
-        """A typical row of each dataset, shaped (B, p)."""
+    def newton(self, plan: Plan, start: Start, rotation: Coordinates | None = None) -> Progress:
+        """Run the loop. With a rotation, the start and the results are in its coordinates."""
 
     @abstractmethod
     def bare(self) -> "Source":

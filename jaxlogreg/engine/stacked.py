@@ -8,10 +8,12 @@ import jax
 import numpy as np
 
 from jaxlogreg.core.routes import Method
-from jaxlogreg.core.tiles import Schedule, fit_tiles
+from jaxlogreg.core.tiles import fit_tiles
 from jaxlogreg.engine.coordinates import Coordinates
+from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.source import Source, Start
+from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.tables import Progress, Start
 from jaxlogreg.engine.workers import scratch
 
 BUFFER = 2**20
@@ -50,12 +52,13 @@ def tiling(batch: int, n: int, d: int, shared: bool, whole: bool) -> Tiling:
     elif n <= 1024 and batch * n >= _WORTH_ITS_OWN_SHAPE:
         rows = n + -n % max(8, _power_of_two(n) // 8)
     else:
-        rows = 256 if shared else 64
-    fits = min(_power_of_two(_BLOCK * (4 if shared else 1) // (rows * per_row)), 64)
+        rows = 64
+    fits = min(_power_of_two(_BLOCK // (rows * per_row)), 64 if batch else 32)
     if shared:
+        fits, rows = 64, min(n + -n % 64, 256)
         fits = max(8, min(fits, _power_of_two(BUFFER // (n * per_row))))
     elif batch == 1 or fits * (n + -n % rows) * per_row > BUFFER:
-        fits, rows = 1, rows if whole else 512
+        fits, rows = 1, rows if whole else 256 if n <= 4096 else 1024
     blocks = -(-n // rows)
     slots = max(BUFFER // (fits * rows * per_row), 1)
     if blocks > slots:
@@ -80,9 +83,6 @@ class Stacked(Source):
         n, most = self.rows.y.shape[1], max(BUFFER // (self.size * (self.width + 1)), 1024)
         return iter([self.rows]) if n <= most else self.rows.parts(most)
 
-    def centre(self) -> np.ndarray:
-        return self.rows.middle_row()
-
     def bare(self) -> "Stacked":
         return Stacked(self.rows.bare(), self.batch)
 
@@ -97,116 +97,111 @@ class Stacked(Source):
         most = max(BUFFER // (self.rows.y.shape[1] * (self.width + 1)), 1)
         return [datasets[first : first + most] for first in range(0, len(datasets), most)]
 
-    def newton(
-        self, coordinates: Coordinates, start: Start, schedule: Schedule, method: Method, dtype: Any
-    ) -> np.ndarray:
-        rows, centre = self.rows, coordinates.centre
-        if coordinates.basis is not None:
-            rows, centre = coordinates.rotate(rows), None
-        n, d = rows.y.shape[1], start.theta.shape[1]
-        tiles = tiling(self.batch, n, d, self.shared and coordinates.basis is None, method.firth)
-        starts = start.packed(coordinates)
+    def newton(self, plan: Plan, start: Start, rotation: Coordinates | None = None) -> Progress:
+        rows = self.rows if rotation is None else rotation.rotate(self.rows)
+        intercept, n = plan.intercept and rotation is None, rows.y.shape[1]
+        tiles = tiling(self.batch, n, start.d, self.shared and rotation is None, plan.method.firth)
         most = tiles.fits * min(tiles.tiles, tiles.slots // -(-n // tiles.rows))
         if self.size <= most:
-            return _call(tiles, rows, centre, starts, schedule, method, dtype)
+            return Progress(_call(tiles, rows, intercept, start, plan), start.d)
         parts = (slice(first, first + most) for first in range(0, self.size, most))
-        return np.concatenate(
-            [
-                _call(
-                    tiles,
-                    rows.take(part),
-                    None if centre is None else centre[part],
-                    starts[part],
-                    schedule,
-                    method,
-                    dtype,
-                )
-                for part in parts
-            ]
-        )
+        results = [
+            _call(tiles, rows.take(part), intercept, start.take(part), plan) for part in parts
+        ]
+        return Progress(np.concatenate(results), start.d)
 
 
-def _call(
-    tiling: Tiling,
-    rows: Rows,
-    centre: np.ndarray | None,
-    starts: np.ndarray,
-    schedule: Schedule,
-    method: Method,
-    dtype: Any,
-) -> np.ndarray:
-    size, n = rows.y.shape
-    tiles, blocks = -(-size // tiling.fits), -(-n // tiling.rows)
+def _call(tiling: Tiling, rows: Rows, intercept: bool, start: Start, plan: Plan) -> np.ndarray:
+    """Pack the rows as `fit_tiles` reads them, centred, and call it."""
+    (size, n), (fits, length), d = rows.y.shape, tiling[:2], start.d
+    tiles, blocks = -(-size // fits), -(-n // length)
+    starts = scratch("starts", (tiling.tiles, fits, start.data.shape[1]), float)
+    lanes = Start(starts.reshape(-1, starts.shape[2]), d)
+    lanes.data[:size] = start.data
+    if fits > 1:
+        lanes.data[size : tiles * fits] = np.nan  # such a fit stops at once
+    lanes.tiles[0], lanes.blocks[0] = tiles, blocks
+    centre = None
+    if intercept:
+        centre = lanes.centre[:size, 1:]
+        centre[:] = rows.middle_row()
 
-    def slots(name: str, *shape: int) -> tuple[np.ndarray, np.ndarray]:
-        buffer = scratch(name, (tiling.slots, *shape, tiling.rows), dtype)
-        return buffer, buffer[: tiles * blocks].reshape(tiles, blocks, *shape, tiling.rows)
-
-    outcomes, view = slots("outcomes", 3, tiling.fits)
-    for index, (values, default) in enumerate([(rows.y, 0), (rows.weights, 1), (rows.offset, 0)]):
-        _deal(view[:, :, index, :, None], default if values is None else values[..., None], size, n)
-
-    shared = own = None
-    first, p = int(centre is not None), rows.X.shape[2]
+    shared, last = None, rows.last_column is not None
+    own = int(last) if tiling.shared else d
+    slots = scratch("slots", (tiling.slots, fits * (own + 3), length), plan.dtype)
+    used = slots[: tiles * blocks].reshape(tiles, blocks, -1, length)
+    used[:, -1, :, n - (blocks - 1) * length :] = 0
+    columns = used[:, :, : fits * own].reshape(tiles, blocks, fits, own, length)
+    outcomes = used[:, :, fits * own :].reshape(tiles, blocks, 3, fits, length)
     if tiling.shared:
-        shared = scratch("shared", (tiling.slots, first + p, tiling.rows), dtype)
-        view = shared[None, :blocks, None]
-        view[..., :first, :] = 1
-        _deal(view[..., first:, :], rows.X, 1, n, None if centre is None else centre[:1, :p])
-    if not tiling.shared or rows.last_column is not None:
-        own, view = slots("own", tiling.fits, 1 if tiling.shared else first + rows.width)
+        shared = scratch("shared", (tiling.slots, d - own, length), plan.dtype)
+        shared[blocks - 1] = 0
+        for place, _, span in _regions(1, n, 1, length):
+            _write_design(
+                shared[None, :, None][place],
+                rows.X[:, span],
+                None if centre is None else centre[:1],
+            )
+    for place, datasets, span in _regions(size, n, fits, length):
+        part, shift = columns[place], None if centre is None else centre[datasets]
         if not tiling.shared:
-            view[..., :first, :] = 1
-            X = np.broadcast_to(rows.X, (size, n, p)) if rows.shared else rows.X
-            _deal(
-                view[..., first : first + p, :],
-                X,
-                size,
-                n,
-                None if centre is None else centre[:, :p],
+            X = (
+                rows.X[datasets, span]
+                if len(rows.X) == size
+                else rows.X[[0] * len(rows.y[datasets]), span]
             )
+            _write_design(part[..., : own - last, :], X, shift)
         if rows.last_column is not None:
-            _deal(
-                view[..., -1:, :],
-                rows.last_column[..., None],
-                size,
-                n,
-                None if centre is None else centre[:, p:],
+            _write(
+                part[..., -1:, :],
+                rows.last_column[datasets, span],
+                None if shift is None else shift[:, -1:],
+            )
+        part = outcomes[place[0], place[1], :, place[2], place[4]].transpose(2, 0, 3, 1, 4)
+        for target, values, default in zip(part, rows[1:4], (0, 1, 0), strict=True):
+            target[...] = (
+                default if values is None else values[datasets, span].reshape(target.shape)
             )
 
-    # Lanes past the last dataset start at NaN, so they stop at once.
-    lanes = np.full((tiling.tiles * tiling.fits, starts.shape[1]), np.nan, dtype)
-    lanes[:size] = starts
-    lanes = lanes.reshape(tiling.tiles, tiling.fits, -1).mT
-    controls = np.array((tiles, blocks, *schedule), dtype)
     with jax.enable_x64(True), jax.default_device(host()):
-        results = np.asarray(fit_tiles(shared, own, outcomes, lanes, controls, method))
-    return results.reshape(-1, results.shape[2])[:size].astype(float)
+        results = np.asarray(fit_tiles(shared, slots, starts, plan.method))
+    return results.reshape(-1, results.shape[2])[:size].copy()
 
 
-def _deal(
-    out: np.ndarray, values: Any, size: int, n: int, centre: np.ndarray | None = None
-) -> None:
-    """Write (size, n, k) values, or a constant, less the centre, into (tiles, blocks, fits, k, rows).
+@lru_cache(1024)
+def _regions(size: int, n: int, fits: int, rows: int) -> list[tuple[Any, slice, slice]]:
+    """Up to four boxes of (tiles, blocks, fits, columns, rows), with their datasets and rows."""
 
-    The rest of the last block is zeroed.
-    """
-    _, _, fits, k, rows = out.shape
-    blocks, left = divmod(n, rows)
-    if left:
-        out[:, blocks, :, :, left:] = 0
-    tiles, rest = divmod(size, fits)
-    for tile, lanes, datasets in [(slice(tiles), fits, slice(tiles * fits)), (slice(tiles, None), rest, slice(tiles * fits, size))]:
-        for block, width, span in [(slice(blocks), rows, slice(blocks * rows)), (slice(blocks, None), left, slice(blocks * rows, n))]:
-            part = out[tile, block, :lanes, :, :width]
-            if not part.size:
-                continue
-            if isinstance(values, int):
-                part[...] = values
-                continue
-            part[...] = values[datasets, span].reshape(len(part), lanes, -1, width, k).transpose(0, 2, 1, 4, 3)
-            if centre is not None:
-                part -= centre[datasets].reshape(len(part), 1, lanes, k, 1)
+    def runs(count: int, unit: int) -> list[tuple[slice, slice, slice]]:
+        full, left = divmod(count, unit)
+        whole = slice(full), slice(unit), slice(full * unit)
+        rest = slice(full, full + 1), slice(left), slice(full * unit, count)
+        return [whole] * bool(full) + [rest] * bool(left)
+
+    return [
+        ((tiles, blocks, lanes, slice(None), width), datasets, span)
+        for tiles, lanes, datasets in runs(size, fits)
+        for blocks, width, span in runs(n, rows)
+    ]
+
+
+def _write_design(out: np.ndarray, X: np.ndarray, centre: np.ndarray | None) -> None:
+    if centre is not None:
+        out[..., 0, :] = 1
+        out, centre = out[..., 1:, :], centre[:, : X.shape[2]]
+    _write(out, X, centre)
+
+
+def _write(out: np.ndarray, values: np.ndarray, centre: np.ndarray | None) -> None:
+    tiles, blocks, fits, k, rows = out.shape
+    values = values.reshape(tiles, fits, blocks, rows, k).transpose(0, 2, 1, 4, 3)
+    if centre is None:
+        out[...] = values
+    elif out.dtype == centre.dtype:
+        out[...] = values  # a plain copy turns rows into columns fastest
+        out -= centre.reshape(tiles, 1, fits, k, 1)
+    else:
+        np.subtract(values, centre.reshape(tiles, 1, fits, k, 1), out=out)  # round only afterwards
 
 
 def _power_of_two(value: int) -> int:

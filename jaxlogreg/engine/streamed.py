@@ -2,24 +2,28 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
+from itertools import chain
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxlogreg.core import loop, routes
+from jaxlogreg.core import loop, records
 from jaxlogreg.core.loop import RUNNING, State
+from jaxlogreg.core.problem import Problem
 from jaxlogreg.core.routes import Method, Partial
-from jaxlogreg.core.tiles import Schedule, pack_state, unpack
+from jaxlogreg.core.tiles import CPU_OPTIONS
+from jaxlogreg.core.totals import Totals
 from jaxlogreg.core.windows import merge, window_sums
 from jaxlogreg.engine.coordinates import Coordinates
+from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.shortcut import quick_start
-from jaxlogreg.engine.source import Result, Source, Start
+from jaxlogreg.engine.source import Result, Source
 from jaxlogreg.engine.stacked import BUFFER, host
-from jaxlogreg.engine.workers import ALIGNMENT, parallel, scratch
+from jaxlogreg.engine.tables import Progress, Start
+from jaxlogreg.engine.workers import ALIGNMENT, CORES, parallel, scratch
 
 
 class Streamed(Source):
@@ -37,8 +41,16 @@ class Streamed(Source):
     @abstractmethod
     def bare(self) -> "Streamed": ...
 
+    @abstractmethod
+    def centre(self) -> np.ndarray:
+        """A typical row, shaped (1, p)."""
+
+    @cached_property
+    def outcomes(self) -> Totals:
+        return self.totals()
+
     def thinned(self, rows: int) -> "Streamed | None":
-        """A fair sample of about so many rows, if one is to be had and is much the smaller."""
+        """A fair sample of at least so many rows, if one is to be had and is much the smaller."""
         return None
 
     def chunks(self) -> Iterator[Rows]:
@@ -54,70 +66,71 @@ class Streamed(Source):
     ) -> Any:
         blocks, rows = _window_shape(self.width)
 
-        def sweep(piece: Rows, first: int) -> Any:
+        def sweep(piece: Rows, span: slice) -> Any:
             with np.errstate(all="ignore"):
-                return _window(piece, first, coordinates, theta, method, exact)
+                return _window(piece, span, coordinates, theta, method, exact)
 
-        windows = (
-            sums
-            for piece in self.pieces()
-            for sums in parallel(partial(sweep, piece), range(0, piece.y.shape[1], blocks * rows))
-        )
-        return reduce(merge, windows)
+        def spans(n: int) -> list[slice]:
+            """As few windows as will keep every core equally busy."""
+            count = CORES * -(-n // (CORES * blocks * rows))
+            size = rows * max(-(-n // (count * rows)), -(-blocks // 8))
+            return [slice(first, first + size) for first in range(0, n, size)]
 
-    def newton(
-        self, coordinates: Coordinates, start: Start, schedule: Schedule, method: Method, dtype: Any
-    ) -> np.ndarray:
-        if schedule.rough:
-            start = start._replace(
-                theta=quick_start(self, coordinates, start, schedule.tol, method, dtype)
-            )
-        return drive(
-            lambda theta: self.sums(coordinates, theta, method, exact=True),
-            start.packed(coordinates).T.astype(dtype),
-            schedule.tol,
-            method,
-        )
+        each = (parallel(partial(sweep, piece), spans(piece.y.shape[1])) for piece in self.pieces())
+        return reduce(merge, chain.from_iterable(each))
 
-
-def drive(
-    sweep: Callable[[np.ndarray], Partial], start: np.ndarray, tol: float, method: Method
-) -> np.ndarray:
-    """The host driver, for one fit: step until it stops."""
-    state, theta = None, unpack(start)[0]  # type: ignore[arg-type]
-    while True:
-        sums = sweep(np.asarray(theta)[:, 0])
-        with jax.enable_x64(True), jax.default_device(host()):
-            state, theta, results = _step(state or _begin(start), sums, start, tol, method)
-            if np.asarray(state.signal) != RUNNING:
-                return np.array(results, float).T
-
-
-@jax.jit
-def _begin(start: jax.Array) -> State:
-    theta, _, _, n_iter, _ = unpack(start)
-    return loop.begin(theta, n_iter)
+    def newton(self, plan: Plan, start: Start, rotation: Coordinates | None = None) -> Progress:
+        """The host driver: sweep and step until the fit stops."""
+        start = start.take([0])
+        coordinates = rotation or Coordinates(None)
+        if rotation is None and plan.intercept:
+            start.centre[:, 1:] = self.centre()
+            coordinates = Coordinates(start.centre[:, 1:])
+        if start.from_null[0]:
+            start.coef[:, 0], start.from_null[:] = self.outcomes.null_intercept(), 0
+        if start.rough[0]:
+            start.coef[:] = coordinates.to_user(quick_start(self, coordinates, start, plan))
+        problem, state = (start.data.T, self.outcomes), None
+        theta = Coordinates(coordinates.centre if rotation is None else None).from_user(start.coef)[
+            0
+        ]
+        while True:
+            sums = self.sums(coordinates, theta.astype(plan.dtype), plan.method, exact=True)
+            with jax.enable_x64(True), jax.default_device(host()):
+                state, trial, report = _step(
+                    problem, state or _blank(start.d, plan.dtype), sums, plan.method
+                )
+                if np.asarray(state.signal) != RUNNING:
+                    return Progress(np.array(report), start.d)
+                theta = np.asarray(trial)
 
 
-@partial(jax.jit, static_argnames="method")
+def _blank(d: int, dtype: Any) -> State:
+    """A stand-in for the state before the first step, so that all steps share one compilation."""
+    shapes = jax.eval_shape(loop.begin, jax.ShapeDtypeStruct((d, 1), dtype))
+    blank = State(*(np.zeros(field.shape, field.dtype) for field in shapes))  # type: ignore[arg-type]
+    return blank._replace(signal=blank.signal - 1)
+
+
+@partial(jax.jit, static_argnames="method", compiler_options=CPU_OPTIONS)
 def _step(
-    state: State, sums: Partial, start: jax.Array, tol: float, method: Method
+    inputs: tuple[jax.Array, Totals], state: State, sums: Partial, method: Method
 ) -> tuple[State, jax.Array, jax.Array]:
-    _, penalty, total, _, max_iter = unpack(start)
-    whole = routes.complete(sums, loop.trial(state), total, penalty)
-    state = loop.step(state, whole, jnp.asarray(tol, start.dtype), max_iter, method.rules)
-    return state, loop.trial(state), pack_state(loop.finish(state))
+    start = records.unpack(records.START, len(state.theta), inputs[0])
+    problem = Problem(start, inputs[1], method, state.theta.dtype)
+    state = problem.step(jax.lax.cond(state.signal[0] < 0, problem.begin, lambda: state), sums)
+    return state, loop.trial(state)[:, 0], problem.report(state)
 
 
 def _window_shape(width: int) -> tuple[int, int]:
     """Blocks in a window, and rows in a block."""
-    rows = 2048 if width < 16 else 1024 if width < 48 else 512
+    rows = 2048 if width < 8 else 1024 if width < 16 else 512
     return max(BUFFER // (rows * (width + 2)), 1), rows
 
 
 def _window(
     piece: Rows,
-    first: int,
+    span: slice,
     coordinates: Coordinates,
     theta: np.ndarray,
     method: Method,
@@ -125,8 +138,8 @@ def _window(
 ) -> Any:
     """The sums of one window's rows."""
     blocks, rows = _window_shape(piece.width)
-    part = piece.part(slice(first, first + blocks * rows))
-    centre = None if coordinates.centre is None else coordinates.centre[0].astype(theta.dtype)
+    part, first = piece.part(span), span.start
+    centre = None if coordinates.centre is None else coordinates.centre[0]
     if coordinates.basis is not None:
         piece = part = coordinates.rotate(part)
         first, centre = 0, None
@@ -192,9 +205,11 @@ class InMemory(Streamed):
         return reduce(merge, self.gather(reduce(merge, parallel(quiet, self.chunks()))))
 
     def thinned(self, rows: int) -> "InMemory | None":
-        stride = self.rows.y.shape[1] // rows
+        n = self.rows.y.shape[1]
+        stride = min(n // rows, 24)
         if stride < 6:
             return None
+        rows = n // stride
         # One row at random from each stretch: fair to sorted and to periodic data alike.
         picks = np.arange(rows) * stride + np.random.default_rng(0).integers(stride, size=rows)
         return InMemory(self.rows.part(picks))

@@ -1,0 +1,159 @@
+"""The records of `core.records` on the host: one row a fit, with each field as a writable view."""
+
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+
+from jaxlogreg.core import records
+from jaxlogreg.status import Status
+
+
+class Table:
+    """Records that lie on a device stay there until a field is read."""
+
+    fields: ClassVar[records.Fields]
+
+    def __init__(self, data: Any, d: int, history: list[Any] | None = None) -> None:
+        self.data, self.d = data, d
+        self.history = history
+        """For each fit, [J, *θ] at the start and after each step."""
+
+    def __init_subclass__(cls) -> None:
+        for name, _ in cls.fields:
+            setattr(cls, name, property(lambda self, name=name: self._field(name)))
+
+    def _field(self, name: str) -> np.ndarray:
+        if type(self.data) is not np.ndarray:
+            self.data = np.array(self.data)
+        place, shape = _places(type(self), self.d)[name]
+        if len(shape) == 2:
+            return self.data[:, place].reshape(-1, *shape)
+        return self.data[:, place if shape else place.start]
+
+    @classmethod
+    def filled(cls, size: int, d: int, value: float) -> Self:
+        return cls(np.full((size, records.layout(cls.fields, d)[1]), value), d)
+
+    def take(self, index: Any) -> Self:
+        """Some fits, on the host. A single record stands for any number of fits."""
+        paths = self.history and [self.history[i] for i in np.arange(len(self.data))[index]]
+        if isinstance(self.data, jax.Array):
+            with jax.enable_x64(True):
+                return type(self)(
+                    np.array(self.data[padded(np.asarray(index))])[: len(index)], self.d
+                )
+        return type(self)(
+            self.data.copy() if len(self.data) == 1 and np.size(index) else self.data[index],
+            self.d,
+            paths,
+        )
+
+    def put(self, index: Any, other: "Table") -> None:
+        """Copy another table's fits into these places, as far as this one has fields for them."""
+        values = np.asarray(other.data)[:, : self.data.shape[1]]
+        if isinstance(self.data, jax.Array):
+            with jax.enable_x64(True):
+                self.data = self.data.at[padded(index)].set(values[padded(np.arange(len(index)))])
+        else:
+            self.data[index] = values
+        if self.history is not None and other.history is not None:
+            for place, path in zip(np.arange(len(self.data))[index], other.history, strict=True):
+                self.history[place] = path
+
+
+@cache
+def _places(kind: type[Table], d: int) -> dict[str, tuple[slice, tuple[int, ...]]]:
+    return records.layout(kind.fields, d)[0]
+
+
+def padded(index: np.ndarray) -> np.ndarray:
+    """Repeated to a power of two in length, so that indexing on a device rarely recompiles."""
+    return np.resize(index, 1 << (len(index) - 1).bit_length())
+
+
+class Start(Table):
+    """Where each loop begins, and how long it may go on."""
+
+    fields = records.START
+    tol: np.ndarray
+    rough: np.ndarray
+    stragglers: np.ndarray
+    from_null: np.ndarray
+    max_iter: np.ndarray
+    n_iter: np.ndarray
+    tiles: np.ndarray
+    blocks: np.ndarray
+    n_obs: np.ndarray
+    l2: np.ndarray
+    coef: np.ndarray
+    centre: np.ndarray
+    penalty: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        size: int,
+        d: int,
+        tol: float,
+        max_iter: int,
+        rough: int = 0,
+        stragglers: float = 0,
+        from_null: bool = False,
+    ) -> "Start":
+        data = np.zeros((size, records.layout(cls.fields, d)[1]))
+        data[:, :5] = tol, rough, stragglers, from_null, max_iter
+        return cls(data, d)
+
+
+class Estimates(Table):
+    """What is known of each fit."""
+
+    fields = records.ESTIMATES
+    status: np.ndarray
+    n_iter: np.ndarray
+    cost: np.ndarray
+    loglik: np.ndarray
+    l2: np.ndarray
+    n_obs: np.ndarray
+    null_loglik: np.ndarray
+    saturated_loglik: np.ndarray
+    finite_part: np.ndarray
+    """Coefficients that give the right logit on every row that is not separated."""
+    finite_cov: np.ndarray
+    direction: np.ndarray
+    """Zero, or a direction that takes every separated row to its label."""
+    coef: np.ndarray
+    """The finite part where the data determine it, and NaN or ±inf elsewhere."""
+    aliased: np.ndarray
+
+    @classmethod
+    def blank(cls, size: int, d: int, history: bool = False) -> Self:
+        """Every fit starts out INVALID."""
+        out = cls.filled(size, d, np.nan)
+        out.status[:], out.n_iter[:], out.direction[:], out.aliased[:] = Status.INVALID, 0, 0, 0
+        out.history = [[] for _ in range(size)] if history else None
+        return out
+
+    def statuses(self) -> np.ndarray:
+        """The statuses alone, leaving the rest where it lies."""
+        if isinstance(self.data, np.ndarray):
+            return self.data[:, 0]
+        with jax.enable_x64(True):
+            return np.asarray(self.data[:, 0])
+
+    def withdraw(self) -> None:
+        """Blank whatever a fit's status does not back."""
+        self.finite_cov[self.status == Status.NOT_CONVERGED] = np.nan
+        invalid = np.flatnonzero(self.status == Status.INVALID)
+        self.put(invalid, type(self).blank(len(invalid), self.d, self.history is not None))
+
+
+class Progress(Estimates):
+    """Estimates, with what is needed to carry on from them."""
+
+    fields = records.PROGRESS
+    signal: np.ndarray
+    step: np.ndarray
+    hessian: np.ndarray
