@@ -7,7 +7,7 @@ from jaxlogreg.objective import Loss, logistic_loss
 from jaxlogreg.outcome import Outcome
 
 if TYPE_CHECKING:
-    from jaxlogreg.encoding import Encoding
+    from jaxlogreg.frames.encoding import Encoding
 
 
 class About(NamedTuple):

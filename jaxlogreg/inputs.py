@@ -27,6 +27,8 @@ class Dataset(NamedTuple):
     offset: Any
     cluster: Any
     about: About
+    kept: np.ndarray | None = None
+    """Which rows of a data frame these are, if some were dropped."""
 
     def rows(self) -> Rows:
         X, y, weights, offset, cluster = (
@@ -45,15 +47,14 @@ def dataset(
     intercept: bool = True,
 ) -> Dataset:
     """From arrays, a data frame and its outcome, or a formula and its data frame."""
-    about = None
-    name = getattr(y, "name", None)
-    if isinstance(X, str) or is_frame(X):
-        from jaxlogreg.frames import from_frame  # pandas and formulaic take a while to import
+    about, kept, name = None, None, getattr(y, "name", None)
+    if type(X) is not np.ndarray and (is_formula(X) or is_frame(X)):
+        from jaxlogreg.frames import model  # narwhals takes a while to import
 
-        X, y, weights, offset, cluster, about = from_frame(
-            X, y, weights, offset, cluster, intercept
-        )
-        name = about.outcome.name
+        given = {"weights": weights, "offset": offset, "cluster": cluster}
+        read = model.from_formula if is_formula(X) else model.from_features
+        X, y, extras, about, kept = read(X, y, given, intercept)
+        (weights, offset, cluster), name = extras.values(), about.outcome.name
     X = design(X)
     n, p = X.shape
     about = about or About.of_arrays(p, intercept)
@@ -63,7 +64,14 @@ def dataset(
     )
     weights, offset = per_row("weights", weights, n), per_row("offset", offset, n)
     cluster = cluster_codes(per_row("cluster", cluster, n, numeric=False))
-    return Dataset(X, y, weights, offset, cluster, about._replace(outcome=outcome))
+    return Dataset(X, y, weights, offset, cluster, about._replace(outcome=outcome), kept)
+
+
+def is_formula(value: Any) -> bool:
+    """Text, or a pair of the outcome's name and a list of the features' names."""
+    return isinstance(value, str) or (
+        isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
+    )
 
 
 def is_frame(value: Any) -> bool:
@@ -169,7 +177,7 @@ def per_fit(
     return value[None] if value.shape == shape else value
 
 
-def first_fault(source: Source, names: Sequence[str]) -> str | None:
+def first_fault(source: Source, names: Sequence[str], kept: np.ndarray | None) -> str | None:
     """What makes this process's rows of a single dataset invalid, if anything."""
     seen = 0
     for rows in source.chunks():
@@ -189,6 +197,7 @@ def first_fault(source: Source, names: Sequence[str]) -> str | None:
                 place = np.unravel_index(good.argmin(), good.shape)
                 column = f", column {place[1]} ({names[place[1]]!r})" if name == "X" else ""
                 value = "NaN" if np.isnan(values[0][place]) else values[0][place]
-                return f"{name} is {value} in row {seen + place[0]}{column}: {rule}"
+                row = seen + place[0] if kept is None else np.flatnonzero(kept)[seen + place[0]]
+                return f"{name} is {value} in row {row}{column}: {rule}"
         seen += rows.y.shape[1]
     return None

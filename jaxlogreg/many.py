@@ -44,68 +44,82 @@ def fit_many(
         device: "cpu", "gpu", a JAX device, or several to split the datasets among.
         **options: the other options of `fit`.
     """
-    columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
-    devices = placement.resolve(device, X)
-    about = None
-    batch: Stack | Ragged
-    if inputs.is_frame(X) or (batches.is_ragged(X) and X and inputs.is_frame(X[0])):
-        from jaxlogreg.frames import from_frames
+    batch, about = read_batch(X, y, weights, offset, cluster, event, intercept, l2, init)
+    fits = fit_batch(batch, about, options | {"l2": l2, "init": init, "device": device})
+    warn_of_trouble(fits.status, "fits")
+    return fits
 
-        X, about = from_frames(X, intercept)
-    batch = (
-        batches.ragged(X, columns) if batches.is_ragged(X) else batches.stack(X, columns, l2, init)
-    )
+
+def read_batch(
+    X: Any,
+    y: Any,
+    weights: Any,
+    offset: Any,
+    cluster: Any,
+    event: Any,
+    intercept: bool,
+    l2: Any = 0.0,
+    init: Any = None,
+) -> tuple[Stack | Ragged, About]:
+    if inputs.is_formula(X):
+        raise ValueError(
+            "fit_many takes arrays or frames. For a formula on each group of a frame, use fit_groups."
+        )
+    columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
+    about, ragged = None, batches.is_ragged(X)
+    if inputs.is_frame(X[0] if ragged and X else X):
+        from jaxlogreg.frames.model import from_frames
+
+        designs, about = from_frames(X if ragged else [X], intercept)
+        X = designs if ragged else designs[0]
+    batch = batches.ragged(X, columns) if ragged else batches.stack(X, columns, l2, init)
     about = about or About.of_arrays(batch.rows.width, intercept)
     if not batch.size:
         raise ValueError("X is empty: there are no datasets")
     inputs.check_size(batch.rows.y.shape[1], len(about.names))
     y, outcome = _labels(batch.rows.y, event)
-    batch = batch._replace(
-        rows=batch.rows._replace(y=y, cluster=inputs.cluster_codes(batch.rows.cluster))
-    )
-    fits = fit_batch(
-        batch,
-        about._replace(outcome=outcome),
-        l2=l2,
-        init=init,
-        devices=devices,
-        chosen=device is not None,
-        **options,
-    )
-    warn_of_trouble(fits.status, "fits")
-    return fits
+    rows = batch.rows._replace(y=y, cluster=inputs.cluster_codes(batch.rows.cluster))
+    return batch._replace(rows=rows), about._replace(outcome=outcome)
 
 
 def fit_batch(
     batch: Stack | Ragged,
     about: About,
-    *,
-    l2: Any = 0.0,
-    init: Any = None,
-    devices: list[jax.Device] | None = None,
-    chosen: bool = False,
-    **options: Any,
+    options: dict[str, Any],
+    held: int = 0,
+    null_fit: bool = True,
 ) -> Fits:
-    """Check the options and fit, without warning."""
-    l2 = inputs.per_fit("l2", l2, batch.size, ())
-    if init is not None:
+    """Check the options and fit, without warning. The last `held` coefficients keep their `init`."""
+    options = dict(options)
+    l2 = inputs.per_fit("l2", options.pop("l2", 0.0), batch.size, ())
+    if (init := options.pop("init", None)) is not None:
         init = inputs.per_fit("init", init, batch.size, (len(about.names),))
-    if devices and placement.spans_processes(devices):
+    device = options.pop("device", None)
+    devices = placement.resolve(device, batch.rows.X)
+    if placement.spans_processes(devices):
         raise ValueError(
-            "fit_many runs within one process: give each its own datasets, and device=jax.local_devices()"
+            "a batch runs within one process: give each its own datasets, and device=jax.local_devices()"
         )
+    has_offset = batch.rows.offset is not None
     plan = make_plan(
         intercept=about.intercept,
         penalised=bool(l2.any()),
         started=init is not None,
         clustered=batch.rows.cluster is not None,
-        has_offset=batch.rows.offset is not None,
+        has_offset=has_offset,
         device=devices[0] if devices else None,
         **options,
     )
-    devices = placement.for_options(plan, devices or placement.by_work(batch.work, 0), chosen)
-    about = describe(about, plan, batch.rows.offset is not None, placement.name(devices))
-    return Fits(run_jobs(batch, plan, l2, init, devices), about)
+    plan = plan._replace(
+        method=plan.method._replace(held=held), null_fit=plan.null_fit and null_fit
+    )
+    devices = placement.for_options(
+        plan, devices or placement.by_work(batch.work, 0), device is not None
+    )
+    return Fits(
+        run_jobs(batch, plan, l2, init, devices),
+        describe(about, plan, has_offset, placement.name(devices)),
+    )
 
 
 def run_jobs(

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_EVENTS = {"yes", "y", "true", "t", "positive", "success", "case", "present"}
-_NON_EVENTS = {"no", "n", "false", "f", "negative", "failure", "control", "absent"}
+_EVENTS = {"yes", "y", "true", "t", "positive", "success", "case", "present", "high"}
+_NON_EVENTS = {"no", "n", "false", "f", "negative", "failure", "control", "absent", "low"}
 
 
 class Outcome(NamedTuple):
@@ -19,7 +19,11 @@ def encode_outcome(
 ) -> tuple[np.ndarray, Outcome]:
     """Numbers in [0, 1] pass untouched. Text is compared without regard to case or outer spaces."""
     numeric = y.dtype.kind in "biuf"
-    if numeric and (event is None or _key(event) == 1) and y.min() >= 0 and y.max() <= 1:
+    if (
+        numeric
+        and y.max() <= 1
+        and (y.min() >= 0 if event is None else _key(event) == 1 and y.min() == 0)
+    ):
         return y, Outcome(name, (False, True) if y.dtype.kind == "b" else (0, 1))
     values, codes = _distinct(y)
     spellings: dict[Any, Any] = {}
@@ -97,3 +101,15 @@ def _listed(values: list[Any]) -> str:
 
 def _first_row(flags: np.ndarray) -> str:
     return f"row {np.argwhere(flags)[0][-1]}"
+
+
+def merge_outcomes(known: Outcome, new: Outcome) -> Outcome:
+    """The labels of two chunks together. None stands for a label that has not been seen."""
+    pairs = list(zip(known.labels, new.labels, strict=True))
+    if any(a is not None and b is not None and _key(a) != _key(b) for a, b in pairs):
+        raise ValueError(
+            f"{known.name} has the labels {new.labels} here, but {known.labels} before. "
+            "It must have two values; if it does, name one with event=."
+        )
+    other, event = (b if a is None else a for a, b in pairs)
+    return Outcome(known.name, (other, event))

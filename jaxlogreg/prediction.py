@@ -17,16 +17,15 @@ from jaxlogreg.objective import logistic_loss
 def logits(estimates: Estimates, about: About, X: Any, offset: Any) -> np.ndarray:
     """Shaped (fits, rows). A row with a missing or infinite value gets NaN."""
     if offset is None and about.has_offset:
-        if (
-            about.offset_column is None
-            or not inputs.is_frame(X)
-            or about.offset_column not in X.columns
-        ):
-            column = f", or a column {about.offset_column!r}" if about.offset_column else ""
+        if about.offset_column is None or not (inputs.is_frame(X) or isinstance(X, dict)):
             raise ValueError(
-                f"the model was fitted with an offset, so prediction needs offset= too (0 for none){column}"
+                "the model was fitted with an offset, so prediction needs offset= too (0 for none)"
             )
-        offset = X[about.offset_column]
+        offset = about.offset_column
+    if isinstance(offset, str):
+        from jaxlogreg.frames.columns import Frame
+
+        offset = Frame(X)[offset]
     X = _design(about, X, len(estimates.status))
     if estimates.direction.any():
         parts = Rows(X, X[..., :1].sum(2)).parts(max(BUFFER // (X.shape[0] * (X.shape[2] + 1)), 1))

@@ -99,19 +99,29 @@ def fit(
         source, place = placement.one_source(data, plan, devices, chosen=device is not None)
         agree(about, plan, penalty, init)
     return fit_source(
-        source, plan, penalty, init, describe(about, plan, data.offset is not None, place)
+        source,
+        plan,
+        penalty,
+        init,
+        describe(about, plan, data.offset is not None, place),
+        data.kept,
     )
 
 
 def fit_source(
-    source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None, about: About
+    source: Source,
+    plan: Plan,
+    l2: np.ndarray,
+    init: np.ndarray | None,
+    about: About,
+    kept: np.ndarray | None = None,
 ) -> Fit:
     """Fit, then raise or warn as the status asks, on behalf of the caller's caller."""
     result = Fit(solve(source, plan, l2, init), about)
     if not result.estimates.status[0]:
         return result
     if result.status == Status.INVALID:
-        fault = placement.any_process(source, inputs.first_fault(source, about.features))
+        fault = placement.any_process(source, inputs.first_fault(source, about.features, kept))
         raise ValueError(
             fault or "weights are all zero, or their sum overflows, so there is nothing to fit"
         )

@@ -114,6 +114,13 @@ class _Look:
         if plan.method.firth:
             start.coef[:], start.max_iter[:] = state.coef, before
             likelihood = source.newton(plan._replace(method=Method()), start, coordinates)
+            # The penalty's determinant was taken in the rotated coordinates.
+            scales = abs(self.basis[fits].diagonal(0, 1, 2))
+            shifts = np.log(np.where(scales > 0, scales, 1)).sum(1) / start.n_obs
+            state.cost[:] += shifts
+            for path, first, shift in zip(paths or [], before, shifts, strict=False):
+                for point in path[int(first) :]:
+                    point[0] += shift
         out.cost[fits], out.loglik[fits] = state.cost, likelihood.loglik
         out.finite_cov[fits] = coordinates.covariance(likelihood.finite_cov)
         self.coef[fits] = coordinates.to_user(state.coef)

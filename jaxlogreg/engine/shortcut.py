@@ -39,7 +39,8 @@ def quick_start(
     whole, known = _Cost(source, coordinates, l2, plan), None
     if sample := source.thinned(max(_ROWS_PER_COEFFICIENT * len(theta), _FEWEST_ROWS)):
         small = _Cost(sample, coordinates, l2, plan)
-        guess, reached = small.bfgs(theta, small.curvature(theta), _CLOSE_ENOUGH_ON_A_SAMPLE)
+        close_enough = _CLOSE_ENOUGH_ON_A_SAMPLE if source.cheap_passes else plan.tol
+        guess, reached = small.bfgs(theta, small.curvature(theta), close_enough)
         if reached and (known := small.curvature(guess)):
             theta = guess
     if not source.cheap_passes:

@@ -14,7 +14,7 @@ from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.tables import Progress, Start
-from jaxlogreg.engine.workers import scratch
+from jaxlogreg.engine.workers import CORES, scratch
 
 BUFFER = 2**20
 """The numbers that one call works on. A larger dataset is streamed."""
@@ -56,7 +56,7 @@ def tiling(batch: int, n: int, d: int, shared: bool, whole: bool) -> Tiling:
     fits = min(_power_of_two(_BLOCK // (rows * per_row)), 64 if batch else 32)
     if shared:
         fits, rows = 64, min(n + -n % 64, 256)
-        fits = max(8, min(fits, _power_of_two(BUFFER // (n * per_row))))
+        fits = max(8, min(fits, _power_of_two(BUFFER // n), _power_of_two(2 * batch // CORES)))
     elif batch == 1 or fits * (n + -n % rows) * per_row > BUFFER:
         fits, rows = 1, rows if whole else 256 if n <= 4096 else 1024
     blocks = -(-n // rows)

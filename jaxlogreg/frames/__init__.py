@@ -1,0 +1,1 @@
+"""From data frames and formulas to a design, and the same way again for new rows."""

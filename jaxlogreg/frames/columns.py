@@ -1,0 +1,91 @@
+"""The columns of any data frame, as numbers or as categories."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from jaxlogreg.text import listed
+
+Column = Any
+"""A float64 array with NaN where a value is missing, or a `pandas.Categorical`."""
+
+
+class Frame:
+    """A pandas, polars or pyarrow table, or a dict of columns. pandas loads only for text."""
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, Mapping):
+            import pandas as pd
+
+            data = pd.DataFrame({name: np.atleast_1d(values) for name, values in data.items()})
+        try:
+            self._frame = nw.from_native(data, eager_only=True)
+        except TypeError:
+            raise TypeError(f"expected a data frame, not {type(data).__name__}") from None
+        self._keys = {str(key): key for key in self._frame.columns}
+        self._read: dict[str, Column] = {}
+        self.names = list(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def series(self, name: str) -> nw.Series[Any]:
+        if name not in self._keys:
+            raise ValueError(
+                f"there is no column {name!r}; the columns are {listed(self.names, 20)}"
+            )
+        return self._frame.get_column(self._keys[name])
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._read:
+            self._read[name] = _column(name, self.series(name))
+        return self._read[name]
+
+
+def _column(name: str, series: nw.Series[Any]) -> Column:
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return np.asarray(series.cast(nw.Float64).to_numpy(), float)
+    import pandas as pd
+
+    values = series.to_pandas()
+    kind = pd.api.types.infer_dtype(values)
+    if (
+        kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+        or values.isna().all()
+    ):
+        return np.array(values.astype(object).where(values.notna(), np.nan), float)
+    if series.dtype.is_temporal() or kind in ("date", "datetime", "time", "timedelta"):
+        raise ValueError(
+            f"column {name!r} holds dates or times: turn it into a number, such as days elapsed, or into text"
+        )
+    # The order of a polars Categorical is an accident of the data; an Enum's or pandas' is chosen.
+    chosen_order = kind == "categorical" and not (
+        series.implementation.is_polars() and series.dtype == nw.Categorical
+    )
+    return categories(values.array if chosen_order else values.astype(object))
+
+
+def categories(values: Any) -> Column:
+    """Categories whose levels are plain numbers or text, sorted unless they have an order already."""
+    import pandas as pd
+
+    ordered = isinstance(values, pd.Categorical)
+    codes, found = (values.codes, values.categories) if ordered else pd.factorize(values)
+    levels = [level(value) for value in found.tolist()]
+    if len({isinstance(each, str) for each in levels}) > 1:
+        levels = list(map(str, levels))
+    distinct = list(dict.fromkeys(levels)) if ordered else sorted(set(levels))
+    places = np.append(pd.Index(distinct).get_indexer(levels), -1)
+    return pd.Categorical.from_codes(places[codes], distinct)
+
+
+def level(value: Any) -> int | float | str:
+    if isinstance(value, int | float):
+        return int(value) if float(value).is_integer() else value
+    return str(value)
+
+
+def missing(column: Column) -> np.ndarray:
+    return np.isnan(column) if isinstance(column, np.ndarray) else column.codes < 0

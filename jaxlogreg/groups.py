@@ -1,0 +1,62 @@
+"""`fit_groups`: one model for each group of a long data frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxlogreg import inputs
+from jaxlogreg.batches import Ragged
+from jaxlogreg.frames.columns import Frame
+from jaxlogreg.frames.model import from_formula
+from jaxlogreg.many import fit_batch, warn_of_trouble
+from jaxlogreg.results import Fits
+
+
+def fit_groups(
+    formula: Any,
+    data: Any,
+    by: str | Sequence[str],
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    event: Any = None,
+    intercept: bool = True,
+    **options: Any,
+) -> Fits:
+    """Fit the formula to each group, in sorted order. `fits.groups` holds the groups' keys.
+
+    All groups share one coding, so a level that a group lacks is NaN there, and that fit is
+    RANK_DEFICIENT. `options` are those of `fit_many`.
+    """
+    by = (by,) if isinstance(by, str) else tuple(by)
+    framed = from_formula(
+        formula, data, {"weights": weights, "offset": offset, "cluster": cluster}, intercept, by
+    )
+    frame = Frame(data)
+    grouped = pd.DataFrame({name: frame.series(name).to_pandas().array for name in by}).groupby(
+        list(by), observed=True
+    )
+    keys = grouped.size().index.to_frame(index=False)
+    codes = (
+        grouped.ngroup().to_numpy()[slice(None) if framed.kept is None else framed.kept].astype(int)
+    )
+    order = np.argsort(codes, kind="stable")
+    ends = np.bincount(codes, minlength=len(keys)).cumsum().tolist()
+    X = framed.X[order]
+    inputs.check_size(len(X), len(framed.about.names))
+    y, outcome = inputs.labels(framed.y, event, framed.about.outcome.name)
+    extras = {
+        name: inputs.per_row(name, values, len(X), name != "cluster")
+        for name, values in framed.extras.items()
+    }
+    columns = extras | {"y": y, "cluster": inputs.cluster_codes(extras["cluster"])}
+    designs = [X[begin:end] for begin, end in zip([0, *ends], ends, strict=False)]
+    batch = Ragged.of(
+        designs, X.shape[1], **{name: a[order] for name, a in columns.items() if a is not None}
+    )
+    fits = fit_batch(batch, framed.about._replace(outcome=outcome), options)
+    warn_of_trouble(fits.status, "groups")
+    return Fits(fits.estimates, fits.about, keys)
