@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import jax
@@ -38,15 +39,24 @@ class Stack(NamedTuple):
     def jobs(self, plan: Plan, devices: list[jax.Device]) -> Iterator[Job]:
         return self._host_jobs(plan) if devices == [host()] else self._device_jobs(devices)
 
-    def _host_jobs(self, plan: Plan) -> Iterator[Job]:
-        size, (n, p) = self.size, (self.rows.y.shape[1], self.rows.width)
-        rows = Rows(
-            np.asarray(self.rows.X),
-            *(
-                None if a is None else np.broadcast_to(np.asarray(a), (size, n))
-                for a in self.rows[1:]
-            ),
+    def portions(self) -> Iterator[tuple[Any, Rows]]:
+        """The datasets' places and rows, in host memory and in groups of bounded size."""
+        rows, most = (
+            self._broadcast(),
+            max(4 * BUFFER // (self.rows.y.shape[1] * (self.rows.width + 1)), 1),
         )
+        return (
+            (part := slice(first, first + most), rows.take(part))
+            for first in range(0, self.size, most)
+        )
+
+    def _broadcast(self) -> Rows:
+        shape = self.size, self.rows.y.shape[1]
+        each = (None if a is None else np.broadcast_to(np.asarray(a), shape) for a in self.rows[1:])
+        return Rows(np.asarray(self.rows.X), *each)  # type: ignore[arg-type]
+
+    def _host_jobs(self, plan: Plan) -> Iterator[Job]:
+        rows, size, (n, p) = self._broadcast(), self.size, (self.rows.y.shape[1], self.rows.width)
         shared = shares_design(rows, plan.method) and plan.iterate is None
         large = not shared and placement.is_large(n, p, plan)
         tiles = tiling(size, n, p + plan.intercept, shared, plan.method.firth)
@@ -127,54 +137,60 @@ class Ragged(NamedTuple):
         return 0
 
     def jobs(self, plan: Plan, devices: list[jax.Device]) -> Iterator[Job]:
-        """Datasets of similar size go together. Those with no rows go nowhere, and stay INVALID."""
-        p = self.rows.width
+        def source(datasets: np.ndarray, starts: np.ndarray, device: jax.Device) -> Source:
+            rows = self._padded(datasets, starts)
+            return (
+                placement.host_source(rows, 0, plan)
+                if device == host()
+                else OnDevice(rows, device, len(datasets))
+            )
+
+        for (datasets, starts), device in zip(self._buckets(), cycle(devices)):
+            large = len(datasets) == 1 and placement.is_large(
+                self.lengths[datasets[0]], self.rows.width, plan
+            )
+            yield Job(datasets, partial(source, datasets, starts, device), large)
+
+    def portions(self) -> Iterator[tuple[Any, Rows]]:
+        return ((datasets, self._padded(datasets, starts)) for datasets, starts in self._buckets())
+
+    def _buckets(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Datasets of similar size, and their first rows. Those with no rows stay INVALID."""
         order = np.argsort(self.lengths, kind="stable")
         lengths, starts = self.lengths[order], (np.cumsum(self.lengths) - self.lengths)[order]
-        first, count = int(np.searchsorted(lengths, 1)), 0
+        first = int(np.searchsorted(lengths, 1))
         while first < self.size:
-            shortest = int(lengths[first])
-            longest = max(shortest * 3 // 2, 64)
+            longest = int(lengths[first]) * 3 // 2
             longest += -longest % 64
-            large = placement.is_large(longest, p, plan)
-            last = first + (1 if large else max(BUFFER // (longest * (p + 4)), 1))
-            part = slice(first, min(last, int(np.searchsorted(lengths, longest, "right"))))
-            source = partial(
-                self.source, order[part], starts[part], plan, devices[count % len(devices)]
-            )
-            yield Job(order[part], source, large)
-            first, count = part.stop, count + 1
+            most = max(BUFFER // (longest * (self.rows.width + 4)), 1)
+            part = slice(first, min(first + most, int(np.searchsorted(lengths, longest, "right"))))
+            yield order[part], starts[part]
+            first = part.stop
 
-    def source(
-        self, datasets: np.ndarray, starts: np.ndarray, plan: Plan, device: jax.Device
-    ) -> Source:
+    def _padded(self, datasets: np.ndarray, starts: np.ndarray) -> Rows:
+        """The datasets as a stack, filled out with rows of no weight."""
         lengths = self.lengths[datasets]
         n = int(lengths.max())
         if len(datasets) == 1:
-            rows = self.rows.part(slice(starts[0], starts[0] + n))._replace(
+            return self.rows.part(slice(starts[0], starts[0] + n))._replace(
                 X=self.designs[datasets[0]][None]
             )
-        else:
-            spans = list(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
-            present = np.arange(n) < lengths[:, None]
+        spans = list(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
 
-            def padded(parts: list[np.ndarray]) -> np.ndarray:
-                stacked = np.zeros((len(parts), n, *parts[0].shape[1:]))
-                for place, part in zip(stacked, parts, strict=True):
-                    place[: len(part)] = part
-                return stacked
+        def stacked(parts: list[np.ndarray]) -> np.ndarray:
+            stack = np.zeros((len(parts), n, *parts[0].shape[1:]))
+            for place, part in zip(stack, parts, strict=True):
+                place[: len(part)] = part
+            return stack
 
-            y, weights, offset, _, cluster = (
-                None if a is None else padded([a[0, begin:end] for begin, end in spans])
-                for a in self.rows[1:]
-            )
-            X = padded([self.designs[i] for i in datasets.tolist()])
-            rows = Rows(X, y, present if weights is None else weights, offset, None, cluster)  # type: ignore[arg-type]
-        return (
-            placement.host_source(rows, 0, plan)
-            if device == host()
-            else OnDevice(rows, device, len(datasets))
+        y, weights, offset, _, cluster = (
+            None if a is None else stacked([a[0, begin:end] for begin, end in spans])
+            for a in self.rows[1:]
         )
+        weights = np.arange(n) < lengths[:, None] if weights is None else weights
+        return Rows(
+            stacked([self.designs[i] for i in datasets.tolist()]), y, weights, offset, None, cluster
+        )  # type: ignore[arg-type]
 
 
 def is_ragged(X: Any) -> bool:

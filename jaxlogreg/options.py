@@ -9,14 +9,13 @@ import jax
 import numpy as np
 
 from jaxlogreg.about import About
-from jaxlogreg.core.loop import Rules
+from jaxlogreg.core.loop import TOLERANCE, Rules
 from jaxlogreg.core.routes import ROUTES, Method
 from jaxlogreg.engine.callbacks import OwnDerivatives
 from jaxlogreg.engine.plan import MOST_STEPS, Plan
 from jaxlogreg.engine.stacked import host
 from jaxlogreg.objective import Loss, logistic_loss
 
-_TOLERANCE = {np.dtype("float64"): 1e-8, np.dtype("float32"): 1e-3}
 _FEWEST_STEPS_FOR_A_SHORTCUT = 25
 _PLAIN = {str, int, float, bool, type(None), type(logistic_loss)}
 
@@ -53,7 +52,7 @@ def _checked(
     if unknown:
         raise TypeError(f"{next(iter(unknown))!r} is not an option of fit")
     dtype = np.dtype(dtype)
-    _require(dtype in _TOLERANCE, 'dtype must be "float64" or "float32"')
+    _require(dtype.name in TOLERANCE, 'dtype must be "float64" or "float32"')
     _require(
         solver in ("newton", "gradient_descent"),
         f'solver must be "newton" or "gradient_descent", not {solver!r}',
@@ -117,7 +116,7 @@ def _checked(
         iterate = GradientDescent(learning_rate, optimizer, stops_early, device or host())
     if max_iter is None:
         max_iter = 100 if own else 10_000 if descent and learning_rate is None else MOST_STEPS
-    default_tol = _TOLERANCE[dtype]
+    default_tol = TOLERANCE[dtype.name]
     if iterate:
         default_tol = max(default_tol, 1e-6)
     plain = rowwise and line_search and not (history or started or custom or firth or descent)
@@ -129,7 +128,7 @@ def _checked(
         dtype=dtype,
         # Only a step that moves every logit by less than one proves that an optimum exists.
         tol=min(tol or default_tol, 0.5),
-        careful_tol=min(tol or min(_TOLERANCE.values()), 0.5),
+        careful_tol=min(tol or TOLERANCE["float64"], 0.5),
         max_iter=int(max_iter),
         history=bool(history),
         shortcut=plain and max_iter >= _FEWEST_STEPS_FOR_A_SHORTCUT,

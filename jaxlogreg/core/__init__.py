@@ -1,0 +1,8 @@
+"""Pure JAX: no config, no I/O and no data-dependent exceptions. Results follow the input's dtype.
+
+`fit` and `newton` compose with the caller's jit, vmap, grad and jacfwd.
+"""
+
+from jaxlogreg.core.differentiable import Solution, fit, newton
+
+__all__ = ["Solution", "fit", "newton"]

@@ -13,6 +13,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxlogreg.core.inverse import positive_definite
 
+TOLERANCE = {"float64": 1e-8, "float32": 1e-3}
+"""The default for the most that a last step may move a logit."""
+
 RUNNING, SETTLED, DOUBTFUL, SPENT = range(4)
 """Why a loop stopped: it has not, the test passed, the Hessian is unusable, or no steps remain."""
 

@@ -51,10 +51,9 @@ class Problem(NamedTuple):
     def step(self, state: State, sums: Partial, exact: Array | bool = True) -> State:
         """Normalise and penalise the sums at the trial point, and take the loop's step."""
         theta, total = loop.trial(state), self.n_obs.astype(self.dtype)
-        penalty = self.start["penalty"].astype(self.dtype)
-        pull = (penalty * theta).sum(1)
-        derivatives = jnp.moveaxis(sums.derivatives, 0, -1) / total
-        gradient, hessian = derivatives[-1] + pull, derivatives[:-1] + penalty
+        cost, gradient, hessian, reach = sums.complete(
+            theta, total, self.start["penalty"].astype(self.dtype)
+        )
         if self.method.held:
             free = (jnp.arange(len(theta)) < len(theta) - self.method.held)[:, None]
             identity = jnp.eye(len(theta), dtype=self.dtype)[..., None]
@@ -62,9 +61,8 @@ class Problem(NamedTuple):
                 jnp.where(free, gradient, 0),
                 jnp.where(free[:, None] & free, hessian, identity),
             )
-        cost = jnp.where(exact, sums.loss / total + (theta * pull).sum(0) / 2, jnp.inf)
         tol = self.start["tol"].astype(self.dtype)
-        whole = Sums(cost, gradient, hessian, sums.reach.T)
+        whole = Sums(jnp.where(exact, cost, jnp.inf), gradient, hessian, reach)
         return loop.step(state, whole, tol, self.start["max_iter"], self.method.rules)
 
     def run(self, sweep: Callable[[Array, Array], Partial]) -> Float[Array, "fits record"]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxlogreg import analytic
 from jaxlogreg.core import firth, sweep
-from jaxlogreg.core.loop import Rules
+from jaxlogreg.core.loop import Rules, Sums
 from jaxlogreg.core.sweep import Block
 from jaxlogreg.objective import Loss, cost, logistic_loss
 
@@ -38,6 +38,13 @@ class Partial(NamedTuple):
         """Join the sums of two sets of rows. NumPy arrays stay NumPy arrays."""
         reach = self.reach.__array_namespace__().maximum(self.reach, other.reach)
         return Partial(self.loss + other.loss, self.derivatives + other.derivatives, reach)
+
+    def complete(self, theta: Array, total: Array, penalty: Float[Array, "d d fits"]) -> Sums:
+        """J's own sums: divide by the total weight, and add ½ θᵀ penalty θ."""
+        pull = (penalty * theta).sum(1)
+        derivatives = jnp.moveaxis(self.derivatives, 0, -1) / total
+        value = self.loss / total + (theta * pull).sum(0) / 2
+        return Sums(value, derivatives[-1] + pull, derivatives[:-1] + penalty, self.reach.T)
 
 
 _WHOLE_COST: dict[str, tuple[Callable, Callable, Callable]] = {

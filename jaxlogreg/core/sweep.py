@@ -106,24 +106,33 @@ def _symmetric_product(left: Array, right: Array) -> Array:
 def _shared_hessian(columns: Array, curvature: Array) -> Array:
     """With the products of column pairs formed once, all Hessians are one matrix product."""
     first, second = np.tril_indices(len(columns))
-    position = np.zeros((len(columns), len(columns)), np.int32)
-    position[first, second] = position[second, first] = np.arange(len(first))
-    return _einsum("fr,pr->fp", curvature, columns[first] * columns[second])[:, position]
+    triangles = _einsum("fr,pr->fp", curvature, columns[first] * columns[second])
+    return triangles[:, triangle_places(len(columns))]
+
+
+def triangle_places(d: int) -> np.ndarray:
+    """Where each entry of a symmetric matrix lies in its lower triangle, read row by row."""
+    low, high = np.sort(np.indices((d, d), np.int32), axis=0)
+    return high * (high + 1) // 2 + low
+
+
+def row_scale(weights: Array, z: Array) -> Array:
+    """How much a row's movement counts in the test: fully, or not at all if it has no weight.
+
+    A row so far out that its curvature underflows is measured against its own logit, which is
+    the scale on which it is rounded.
+    """
+    underflow = -float(np.log(jnp.finfo(z.dtype).tiny))
+    return jnp.where(weights > 0, underflow / jnp.maximum(abs(z), underflow), 0)
 
 
 def reach(block: Block, z: Array) -> Float[Array, "fits d"]:
-    """Each column's largest magnitude among the rows that count.
-
-    A row so far out that its curvature underflows is measured against its own logit, which is
-    the scale on which it is rounded. Shared columns are spared that and get their plain bound.
-    """
+    """Each column's largest magnitude among the rows that count. A shared one gets a plain bound."""
     parts = []
     if block.shared is not None:
         counted = block.weights.max(0) > 0
         largest = jnp.where(counted, abs(block.shared), 0).max(-1)
         parts.append(jnp.broadcast_to(largest, (len(z), len(largest))))
     if block.own is not None:
-        underflow = -float(np.log(jnp.finfo(z.dtype).tiny))
-        scale = jnp.where(block.weights > 0, underflow / jnp.maximum(abs(z), underflow), 0)
-        parts.append((abs(block.own) * scale[:, None]).max(-1))
+        parts.append((abs(block.own) * row_scale(block.weights, z)[:, None]).max(-1))
     return jnp.concatenate(parts, axis=1)

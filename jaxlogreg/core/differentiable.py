@@ -1,0 +1,195 @@
+"""Fits for use under JAX's transforms, differentiated implicitly at their optimum."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, Int
+
+from jaxlogreg.core import inverse, loop, routes, sweep
+from jaxlogreg.core.loop import DOUBTFUL, SETTLED, TOLERANCE, Rules, State, Sums
+from jaxlogreg.core.sweep import Block
+from jaxlogreg.core.totals import totals
+from jaxlogreg.objective import Loss, cost_with, logistic_loss
+from jaxlogreg.precision import numpy_in_float64
+from jaxlogreg.status import Status
+
+_ANY_HESSIAN = Rules(invert=inverse.absolute)
+_STEPS_PER_ROUND = 10
+
+
+class Solution(NamedTuple):
+    coef: Any
+    cost: Float[Array, ""]
+    status: Int[Array, ""]
+    """A `Status` value. Unless it is CONVERGED, the derivatives of `coef` are NaN."""
+    n_iter: Int[Array, ""]
+
+
+def newton(
+    cost: Callable[..., Array],
+    theta0: Any,
+    *args: Any,
+    tol: float | None = None,
+    max_iter: int = 200,
+) -> Solution:
+    """Minimise any pure `cost(theta, *args)`. θ may be an array or a tree of them.
+
+    CONVERGED claims a strict local minimum: the Hessian is positive definite, and the Newton step
+    is below `tol`, relative to θ where that exceeds one. Otherwise `coef` is the last iterate.
+    """
+    start, unravel = ravel_pytree(jax.tree.map(lambda leaf: 1.0 * jnp.asarray(leaf), theta0))
+    tol = tol or TOLERANCE[start.dtype.name]
+
+    def value(theta: Array) -> Array:
+        return cost(unravel(theta), *args).astype(start.dtype)
+
+    def sums(theta: Array) -> Sums:
+        height, gradient = jax.value_and_grad(value)(theta)
+        hessian = jax.hessian(value)(theta)
+        steepness = jnp.sqrt(abs(jnp.diag(hessian)) / jnp.maximum(abs(height), 1))
+        reach = jnp.maximum(1 / jnp.maximum(abs(theta), 1), steepness)
+        return lax.stop_gradient(Sums(height, gradient, hessian, reach))
+
+    def attempt(carry: tuple[State, Array]) -> tuple[State, Array]:
+        """Run the loop. At a saddle, the way on is the direction of negative curvature."""
+        state, way_on = carry
+        state = loop.run(
+            sums, loop.begin(state.theta + way_on, state.n_iter), tol, max_iter, _ANY_HESSIAN
+        )
+        scale = lax.rsqrt(jnp.maximum(abs(state.hessian).max(0), jnp.finfo(start.dtype).tiny))
+        values, vectors = jnp.linalg.eigh(state.hessian * scale * scale[:, None])
+        saddle = (state.signal == SETTLED) & ~(values[0] > 0)
+        signal = jnp.where(saddle, loop.RUNNING, state.signal)
+        return state._replace(signal=signal), 0.1 * scale * vectors[:, 0]
+
+    first = loop.begin(lax.stop_gradient(start), 1), jnp.zeros_like(start)
+    state, _ = lax.while_loop(lambda carry: carry[0].signal == loop.RUNNING, attempt, first)
+    converged = state.signal == SETTLED
+    theta = _implicit(value, state.theta, converged)
+    status = jnp.where(converged, Status.CONVERGED.value, Status.NOT_CONVERGED.value)
+    return Solution(unravel(theta), value(theta), status, state.n_iter)
+
+
+def fit(
+    X: Float[Array, "n d"],
+    y: Float[Array, " n"],
+    weights: Float[Array, " n"] | None = None,
+    offset: Float[Array, " n"] | None = None,
+    l2: Float[Array, "#d"] | float = 0.0,
+    *,
+    loss: Loss = logistic_loss,
+    max_iter: int = 100,
+) -> Solution:
+    """Minimise J, differentiably in all five arrays. X is used as given: see `add_intercept`.
+
+    Where no unique optimum is found, `coef` and its derivatives are NaN. The status is then INVALID,
+    SEPARATED if the classes split completely, or else NOT_CONVERGED; `jaxlogreg.fit` can say more.
+    """
+    return numpy_in_float64(partial(_fit, loss=loss, max_iter=max_iter))(X, y, weights, offset, l2)
+
+
+@partial(jax.jit, static_argnames="loss")
+def _fit(
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    offset: Array | None,
+    l2: Array,
+    loss: Loss,
+    max_iter: int,
+) -> Solution:
+    if X.ndim != 2 or any(a is not None and a.shape != X.shape[:1] for a in (y, weights, offset)):
+        raise ValueError(
+            f"X must be (n, d), and y, weights and offset (n,); X is {X.shape} and y is {y.shape}"
+        )
+    dtype = jnp.result_type(X, float)
+    n, d = X.shape
+    X, y, l2 = X.astype(dtype), y.astype(dtype), jnp.broadcast_to(l2, d).astype(dtype)
+    weights = jnp.ones(n, dtype) if weights is None else weights.astype(dtype)
+    offset = jnp.zeros(n, dtype) if offset is None else offset.astype(dtype)
+    basis, state, status = _search(*lax.stop_gradient((X, y, weights, offset, l2)), loss, max_iter)
+    converged = status == Status.CONVERGED.value
+
+    def rotated_cost(theta: Array) -> Array:
+        shrinkage = jnp.sum(l2 * _times(basis, theta) ** 2) / 2
+        return cost_with(loss, theta, _times(X, basis), y, weights, offset, 0) + shrinkage
+
+    theta = _implicit(rotated_cost, jnp.where(converged, state.theta[:, 0], jnp.nan), converged)
+    return Solution(_times(basis, theta), rotated_cost(theta), status, state.n_iter[0])
+
+
+def _search(
+    X: Array, y: Array, weights: Array, offset: Array, l2: Array, loss: Loss, max_iter: int
+) -> tuple[Array, State, Array]:
+    """The loop in rounds, each on columns that a QR makes orthonormal under the current curvature."""
+    total, d = totals(y, weights, offset).weight.astype(X.dtype), X.shape[1]
+    valid = (total > 0) & jnp.isfinite(X).all() & (l2 >= 0).all()
+
+    def triangle(curvature: Array) -> Array:
+        rows = X * jnp.sqrt(weights * curvature / total)[:, None]
+        return jnp.linalg.qr(jnp.concatenate([rows, jnp.diag(jnp.sqrt(l2))]), mode="r")
+
+    def splits(basis: Array, state: State) -> Array:
+        margins = ((y == 1) * 1.0 - (y == 0)) * _times(X, _times(basis, state.theta[:, 0]))
+        return ((margins > 0) | (weights == 0)).all() & ~l2.any() & (loss is logistic_loss)
+
+    def one_round(carry: tuple[Array, State]) -> tuple[Array, State]:
+        coef = _times(carry[0], carry[1].theta[:, 0])
+        curvature = abs(sweep.slope_and_curvature(loss, _times(X, coef) + offset, y)[1])
+        R = triangle(jnp.where(curvature.max() > 0, curvature, 1))
+        basis = jax.scipy.linalg.solve_triangular(R, jnp.eye(d, dtype=X.dtype))
+        block = Block(None, _times(X, basis).T[None], y[None], weights[None], offset[None])
+        penalty = _times(basis.T * l2, basis)[..., None]
+
+        def sums(theta: Array) -> Sums:
+            return routes.block_sums(routes.Method(loss), block, theta).complete(
+                theta, total, penalty
+            )
+
+        before = carry[1].n_iter
+        limit = jnp.minimum(before + _STEPS_PER_ROUND, max_iter)
+        start = loop.begin(_times(R, coef)[:, None], before)
+        state = loop.run(sums, start, TOLERANCE[X.dtype.name], limit, _ANY_HESSIAN)
+        return basis, state._replace(
+            signal=jnp.where(state.n_iter > before, state.signal, DOUBTFUL)
+        )
+
+    design = triangle(jnp.ones_like(y))
+    independent = (
+        abs(jnp.diag(design)) > jnp.finfo(X.dtype).eps ** 0.75 * abs(design).max(0)
+    ).all()
+
+    def unfinished(carry: tuple[Array, State]) -> Array:
+        signal, n_iter = carry[1].signal[0], carry[1].n_iter[0]
+        stopped = (signal == SETTLED) | (signal == DOUBTFUL) | (n_iter >= max_iter)
+        return valid & independent & ~stopped & ~splits(*carry)
+
+    first = jnp.eye(d, dtype=X.dtype), loop.begin(jnp.zeros((d, 1), X.dtype), 1)
+    basis, state = lax.while_loop(unfinished, one_round, first)
+    minimum = (state.signal[0] == SETTLED) & (jnp.linalg.eigvalsh(state.hessian[..., 0])[0] > 0)
+    verdicts = [Status.INVALID.value, Status.SEPARATED.value, Status.CONVERGED.value]
+    return (
+        basis,
+        state,
+        jnp.select([~valid, splits(basis, state), minimum], verdicts, Status.NOT_CONVERGED.value),
+    )
+
+
+def _implicit(cost: Callable[[Array], Array], optimum: Array, exists: Array) -> Array:
+    """The optimum, with the derivatives that keep ∇cost at zero as its closed-over values move."""
+
+    def solve(hessian_times: Callable[[Array], Array], vector: Array) -> Array:
+        hessian = jax.jacfwd(hessian_times)(jnp.zeros_like(optimum))
+        return jnp.linalg.solve(jnp.where(exists, hessian, jnp.nan), vector)
+
+    return lax.custom_root(
+        jax.grad(cost), lax.stop_gradient(optimum), lambda _, found: found, solve
+    )
+
+
+_times = partial(jnp.matmul, precision="highest")

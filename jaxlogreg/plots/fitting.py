@@ -1,0 +1,115 @@
+"""The data, the decision boundary, and how a solver reached it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, colors
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.ticker import MaxNLocator
+
+from jaxlogreg import inputs
+from jaxlogreg.plots.canvas import axes, events, plain
+from jaxlogreg.results import Fit, History
+
+_MOST_POINTS = 20_000
+
+
+def decision_boundary(
+    fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, labels: Sequence[str] | None = None
+) -> Axes:
+    """The rows by class, and the line where the logit is zero. The model must have two columns."""
+    ax = _scatter(fit, X, y, ax, labels)
+    direction = fit.estimates.direction[0]
+    if direction.any():
+        _line(ax, fit, direction, color="black", linestyle="--", label="a separating line")
+    else:
+        _line(ax, fit, fit.estimates.finite_part[0], color="black", label="decision boundary")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def boundary_path(
+    fit: Fit,
+    X: Any,
+    y: Any,
+    ax: Axes | None = None,
+    *,
+    labels: Sequence[str] | None = None,
+    lines: int = 25,
+) -> Axes:
+    """The boundary at evenly spaced steps of a fit made with history=True."""
+    path = _history(fit).coef
+    ax = _scatter(fit, X, y, ax, labels)
+    shades = ScalarMappable(colors.Normalize(0, max(len(path) - 1, 1)), colormaps["viridis_r"])
+    for step in np.unique(np.linspace(0, len(path) - 1, lines).round().astype(int)):
+        _line(ax, fit, path[step], color=shades.to_rgba(step), linewidth=1)
+    _line(ax, fit, path[-1], color="black", linewidth=2, label="last step")
+    ax.figure.colorbar(shades, ax=ax, label="step", ticks=MaxNLocator(integer=True))
+    ax.legend(loc="upper left")
+    return ax
+
+
+def cost_history(fits: Fit | Mapping[str, Fit], ax: Axes | None = None) -> Axes:
+    """J at each step of a fit made with history=True, or of several named fits."""
+    ax = axes(ax)
+    named = fits if isinstance(fits, Mapping) else {"": fits}
+    curves = []
+    for fit in named.values():
+        cost = _history(fit).cost
+        curves += ax.plot(cost, marker="o" if len(cost) <= 40 else "", markersize=4)
+    ax.set(xlabel="step", ylabel="cost J")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if isinstance(fits, Mapping):
+        ax.legend(curves, map(plain, named))
+    return ax
+
+
+def _history(fit: Fit) -> History:
+    if fit.history is None:
+        raise ValueError("this plot needs a fit made with history=True")
+    return fit.history
+
+
+def _scatter(fit: Fit, X: Any, y: Any, ax: Axes | None, labels: Sequence[str] | None) -> Axes:
+    about = fit.about
+    if len(about.features) != 2:
+        raise ValueError(
+            f"a boundary is drawn for two columns, but the model has {len(about.features)}"
+        )
+    X = (
+        about.encoding.matrix(X)
+        if about.encoding and inputs.is_frame(X)
+        else np.asarray(inputs.design(X))
+    )
+    if X.shape[1] != 2:
+        raise ValueError(f"X must have the model's two columns, not {X.shape[1]}")
+    positive, ax = events(fit, y, len(X)) >= 0.5, axes(ax)
+    if len(X) > _MOST_POINTS:
+        shown = np.random.default_rng(0).choice(len(X), _MOST_POINTS, replace=False)
+        ax.set_title(f"{_MOST_POINTS:,} of {len(X):,} rows")
+        X, positive = X[shown], positive[shown]
+    size = 28 if len(X) < 1000 else 4
+    for rows, label, marker in zip((~positive, positive), about.outcome.labels, "o^", strict=True):
+        ax.scatter(
+            *X[rows].T,
+            size,
+            marker=marker,
+            alpha=0.8,
+            label=plain(f"{about.outcome.name} = {label}").lstrip("_"),
+        )
+    across, up = map(plain, labels or about.features)
+    ax.set(xlabel=across, ylabel=up, xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    return ax
+
+
+def _line(ax: Axes, fit: Fit, coef: np.ndarray, **style: Any) -> None:
+    level, a, b = coef if fit.about.intercept else (0, *coef)
+    across, up = np.array(ax.get_xlim()), np.array(ax.get_ylim())
+    if not np.isfinite(coef).all() or a == b == 0:
+        return
+    if abs(b) * np.ptp(up) > abs(a) * np.ptp(across):
+        ax.plot(across, -(level + a * across) / b, **style)
+    else:
+        ax.plot(-(level + b * up) / a, up, **style)

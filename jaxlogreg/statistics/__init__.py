@@ -1,0 +1,1 @@
+"""Inference and resampling, built on batches of fits."""

@@ -1,0 +1,111 @@
+"""The bootstrap, by rows or by clusters, as weights on one shared design."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxlogreg import summary
+from jaxlogreg.many import warn_of_trouble
+from jaxlogreg.results import Fit
+from jaxlogreg.statistics import common
+from jaxlogreg.status import Status
+from jaxlogreg.text import table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False)
+class Bootstrap:
+    fit: Fit
+    """Of the data themselves."""
+    replicates: np.ndarray
+    """(B, d). ±inf where a replicate is separated, and NaN where not even a sign is known."""
+    status: np.ndarray
+
+    @property
+    def n_separated(self) -> int:
+        return int((self.status == Status.SEPARATED).sum())
+
+    def conf_int(self, level: float = 0.95) -> np.ndarray:
+        """Percentile intervals, (d, 2), from order statistics. An unknown counts against both tails."""
+        summary.normal_quantile(level)
+        rank = max(int((len(self.replicates) + 1) * (1 - level) / 2 + 1e-9), 1)
+        unknown = np.isnan(self.replicates)
+        lower = np.sort(np.where(unknown, -np.inf, self.replicates), axis=0)[rank - 1]
+        upper = np.sort(np.where(unknown, np.inf, self.replicates), axis=0)[-rank]
+        return np.stack([lower, upper], axis=1)
+
+    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
+        import pandas as pd
+
+        lower, upper = self.conf_int(level).T
+        columns = {"term": self.fit.names, "coef": self.fit.coef, "lower": lower, "upper": upper}
+        counts = {
+            "infinite": np.isinf(self.replicates).sum(0),
+            "unknown": np.isnan(self.replicates).sum(0),
+        }
+        return pd.DataFrame(columns | counts)
+
+    def plot(self, term: str | int = -1, level: float = 0.95, ax: "Axes | None" = None) -> "Axes":
+        """A histogram of one coefficient's replicates, with its interval."""
+        from jaxlogreg.plots.resampling import histogram
+
+        j = self.fit.names.index(term) if isinstance(term, str) else term
+        marks = {"estimate": [self.fit.coef[j]], f"{level:.0%} interval": self.conf_int(level)[j]}
+        return histogram(self.replicates[:, j], marks, self.fit.names[j], ax)
+
+    def __repr__(self) -> str:
+        values = np.column_stack([self.fit.coef, self.conf_int()])
+        rows = (
+            [name, *(f"{v:.4g}" for v in row)]
+            for name, row in zip(self.fit.names, values, strict=True)
+        )
+        title = f"{len(self.status):,} bootstrap replicates: {summary.counts(self.status)}"
+        return f"{title}\n{table(['', 'coef', '2.5%', '97.5%'], rows)}"
+
+
+def bootstrap(
+    X: Any, y: Any, n_resamples: int = 2000, *, seed: int = 0, **options: Any
+) -> Bootstrap:
+    """Refit to resamples of the Σw units or, with `cluster=`, of whole clusters.
+
+    Takes (X, y) or (formula, data), and the options of `fit`.
+    """
+    common.check_count("n_resamples", n_resamples, 1)
+    data = common.read(X, y, options)
+    fit = common.fit_once(data, options)
+    random = np.random.default_rng(seed)
+    if data.cluster is None:
+        data, units = common.as_units(data)
+    else:
+        present = slice(None) if data.weights is None else data.weights > 0
+        units = (np.bincount(data.cluster[present], minlength=data.cluster.max() + 1) > 0).astype(
+            int
+        )
+    replicates, status = np.empty((n_resamples, len(fit.names))), np.empty(n_resamples, np.int8)
+    for slab in common.slabs(n_resamples, len(data.y)):
+        size = slab.stop - slab.start
+        weights = _resample(random, units, size)
+        if data.cluster is not None:
+            weights = weights[:, data.cluster] * (1 if data.weights is None else data.weights)
+        fits = common.refit(data, size, options, weights=weights)
+        replicates[slab] = np.where(
+            (fits.status == Status.NOT_CONVERGED)[:, None], np.nan, fits.coef
+        )
+        status[slab] = fits.status
+    warn_of_trouble(status, "bootstrap replicates")
+    return Bootstrap(fit, replicates, status)
+
+
+def _resample(random: np.random.Generator, units: np.ndarray, size: int) -> np.ndarray:
+    """How often each row's units are drawn, in `size` resamples with replacement."""
+    n = len(units)
+    if (units != 1).any():
+        return random.multinomial(units.sum(), units / units.sum(), size)
+    counts = np.empty((size, n), np.int32)
+    for row, draws in zip(counts, random.integers(n, size=(size, n), dtype=np.int32), strict=True):
+        row[:] = np.bincount(draws, minlength=n)
+    return counts

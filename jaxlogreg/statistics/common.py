@@ -1,0 +1,95 @@
+"""One dataset, refitted many times with its design shared."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg import inputs
+from jaxlogreg.batches import Stack
+from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.stacked import Stacked
+from jaxlogreg.inputs import Dataset
+from jaxlogreg.many import fit_batch
+from jaxlogreg.progress import progress
+from jaxlogreg.results import Fit, Fits
+
+_SLAB = 2**22  # weights or labels that are drawn at a time
+
+
+def read(X: Any, y: Any, options: dict[str, Any], refused: tuple[str, ...] = ()) -> Dataset:
+    """Take the data and the options that describe them out of a verb's arguments, and check them."""
+    for name in ("cov", "history", *refused):
+        if options.pop(name, None) is not None:
+            raise ValueError(f"{name} is not an option here")
+    names = ("weights", "offset", "cluster", "event", "intercept")
+    data = inputs.dataset(X, y, **{name: options.pop(name) for name in names if name in options})
+    rows = data.rows()
+    if fault := inputs.first_fault(Stacked(rows, 1), data.about.features, data.kept):
+        raise ValueError(fault)
+    if data.weights is not None and not data.weights.any():
+        raise ValueError("weights are all zero, so there is nothing to fit")
+    X, y, weights, offset = (None if a is None else a[0] for a in rows[:4])
+    return data._replace(X=X, y=y, weights=weights, offset=offset)
+
+
+def fit_once(data: Dataset, options: dict[str, Any]) -> Fit:
+    return fit_batch(Stack(data.rows()._replace(cluster=None), 1), data.about, options)[0]
+
+
+def refit(
+    data: Dataset, size: int, options: dict[str, Any], held: int = 0, **changed: np.ndarray
+) -> Fits:
+    """A batch on the shared design, with these fields of `Rows` replaced."""
+    rows: Rows = data.rows()._replace(cluster=None, **changed)
+    return fit_batch(Stack(rows, size), data.about, options, held, null_fit=False)
+
+
+def slabs(total: int, rows: int) -> Iterator[slice]:
+    """`total` replicates in runs of bounded memory, with a progress bar."""
+    count = -(-total // max(_SLAB // rows, 8))
+    size = -(-total // count)
+    with progress(total) as advance:
+        for first in range(0, total, size):
+            yield slice(first, min(first + size, total))
+            advance(min(size, total - first))
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}")
+
+
+def as_units(data: Dataset) -> tuple[Dataset, np.ndarray]:
+    """The data as rows of 0 or 1, and how many units each stands for. A proportion is two rows."""
+    y = data.y.astype(float)
+    weights = np.ones(len(y)) if data.weights is None else data.weights.astype(float)
+    counts = np.stack([weights * (1 - y), weights * y], axis=1)
+    whole = counts.round()
+    if (off := (abs(counts - whole) > 1e-6 + 1e-12 * weights[:, None]).any(1)).any():
+        row = off.argmax()
+        raise ValueError(
+            f"weights count repeats, so resampling needs whole numbers of events and non-events; row "
+            f"{row if data.kept is None else np.flatnonzero(data.kept)[row]} has {counts[row, 1]:.8g} and {counts[row, 0]:.8g}"
+        )
+    rows, labels = np.nonzero(whole)
+    if len(rows) != len(y) or (rows != np.arange(len(y))).any():
+        data = data._replace(
+            X=data.X[rows], offset=None if data.offset is None else data.offset[rows]
+        )
+    units = whole[rows, labels].astype(np.int64)
+    return data._replace(y=labels.astype(float), weights=units), units
+
+
+def draw_without_replacement(
+    random: np.random.Generator, units: np.ndarray, count: int
+) -> np.ndarray:
+    """How many of each row's units fall among `count` that are drawn from all of them."""
+    total = int(units.sum())
+    if total >= 10**9:
+        raise ValueError(
+            f"the weights add up to {total:,} units, and the limit for drawing from them is 1,000,000,000"
+        )
+    return random.multivariate_hypergeometric(
+        units, count, method="count" if total < 20 * len(units) else "marginals"
+    )
