@@ -1,0 +1,82 @@
+"""`jaxlogreg check`."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import jaxlogreg
+from jaxlogreg.cli import terminal
+from jaxlogreg.cli.flags import Roles
+from jaxlogreg.cli.selection import Selection
+from jaxlogreg.tables.options import Reading
+
+
+def run(
+    path: Path, how: Reading, roles: Roles, functions: dict[str, str | None], as_json: bool
+) -> bool:
+    """Whether the derivatives are right."""
+    if not (functions["gradient"] or functions["hessian"]):
+        raise ValueError("name a function to check, as in --gradient my.py:grad")
+    selection = Selection(path, how, roles)
+
+    import jax
+    import numpy as np
+
+    from jaxlogreg.frames.model import from_formula
+    from jaxlogreg.outcome import encode_outcome
+
+    X, y, extras, about, *_ = from_formula(
+        selection.model, selection.whole(), selection.extras, roles.intercept
+    )
+    y, outcome = encode_outcome(np.asarray(y), roles.event, about.outcome.name)
+    if about.intercept:
+        X = np.column_stack([np.ones(len(X)), X])
+    # What the user's code prints must not mix with the report.
+    with redirect_stdout(sys.stderr), jax.enable_x64(True), _loader() as load:
+        loaded = {role: load(f"--{role}", place) for role, place in functions.items() if place}
+        report = jaxlogreg.check_derivatives(X, y, names=about.names, **loaded, **extras)
+    if as_json:
+        terminal.print_json(report.to_dict())
+        return report.ok
+    lines = [
+        f"{path}: {len(X):,} rows used, {about.rows_dropped:,} dropped for missing values; "
+        f"the event is {outcome.labels[1]!r}",
+        *(f"Note: left out {name!r}: {why}" for name, why in selection.left_out.items()),
+        *(f"Note: {note}" for note in selection.table.notes),
+    ]
+    terminal.say("\n".join([*lines, "", str(report)]))
+    return report.ok
+
+
+@contextmanager
+def _loader() -> Iterator[Callable[[str, str], Any]]:
+    """Loads FILE.py:NAME or MODULE:NAME. A file runs once, and can import its neighbours."""
+    namespaces: dict[str, dict[str, Any]] = {}
+
+    def load(flag: str, place: str) -> Any:
+        source, _, name = place.rpartition(":")
+        if not source or not name:
+            raise ValueError(
+                f"{flag} takes a file and a function, such as my.py:grad, not {place!r}"
+            )
+        if source not in namespaces:
+            sys.path.insert(0, str(Path(source).parent.resolve()))
+            try:
+                is_file = source.endswith(".py")
+                found = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
+            except (Exception, SystemExit) as error:
+                raise ValueError(f"cannot load {source}: {type(error).__name__}: {error}") from None
+            namespaces[source] = found
+        if not callable(function := namespaces[source].get(name)):
+            raise ValueError(f"{source} has no function {name!r}")
+        return function
+
+    search_path = list(sys.path)
+    try:
+        yield load
+    finally:
+        sys.path[:] = search_path

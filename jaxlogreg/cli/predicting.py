@@ -1,0 +1,110 @@
+"""`jaxlogreg predict`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+import jaxlogreg
+from jaxlogreg.cli import terminal
+from jaxlogreg.cli.outputs import check_paths, write_csv
+from jaxlogreg.cli.selection import for_model, open_table
+from jaxlogreg.tables import cells
+from jaxlogreg.tables.columns import Column
+from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.table import Table
+
+if TYPE_CHECKING:
+    from jaxlogreg.results import Fit
+
+_ADDED = ("probability", "predicted")
+
+
+def run(
+    model: Path,
+    path: Path,
+    how: Reading,
+    out: Path | None,
+    threshold: float,
+    offset: str | None,
+    stream: bool | None,
+) -> None:
+    check_paths([model, path], {"--out": out})
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"--threshold must lie in [0, 1], not {threshold:g}")
+    fit = jaxlogreg.load(model)
+    encoding = fit.about.encoding
+    names = encoding.columns if encoding else list(fit.about.features)
+    offset = offset or fit.about.offset_column
+    table = open_table(path, how, names, stream)
+    sources = {name: table.find(name) for name in (*names, offset) if name is not None}
+    _expect_types(fit, table, sources, offset)
+    incomplete = 0
+
+    def predictions() -> Iterator[pa.Table]:
+        nonlocal incomplete
+        start = 0
+        for raw in table.raw_chunks():
+            typed = table.typed(raw, list(dict.fromkeys(sources.values())), start)
+            data = {name: for_model(typed[source]) for name, source in sources.items()}
+            probability = _probabilities(fit, data, names, offset, len(raw))
+            unknown = np.isnan(probability)
+            start, incomplete = start + len(raw), incomplete + unknown.sum()
+            labels = pa.array([None if x is None else str(x) for x in fit.about.outcome.labels])
+            chosen = pa.array((probability >= threshold).astype(np.int8), mask=unknown)
+            echoed = {
+                _apart(name, table): raw[name] for name in table.names if name in table.columns
+            }
+            yield pa.table(
+                echoed | dict(zip(_ADDED, (probability, labels.take(chosen)), strict=True))
+            )
+
+    write_csv(predictions(), out)
+    notes = list(table.notes)
+    if incomplete:
+        notes.append(f"{incomplete:,} rows have a missing or infinite value, so no probability")
+    for note in notes:
+        terminal.say(f"Note: {note}", aside=True)
+
+
+def _expect_types(fit: "Fit", table: Table, sources: dict[str, str], offset: str | None) -> None:
+    """The model, not the look of a few new cells, says which columns are levels or numbers."""
+    encoding = fit.about.encoding
+    numeric = [offset, *(() if encoding else sources)]
+    for factor in encoding.factors if encoding else ():
+        levels = encoding.levels.get(factor.text, []) if encoding else []
+        direct = not factor.computed or (
+            factor.text.startswith("C(") and "where(" not in factor.text
+        )
+        if direct and levels and isinstance(levels[0], str):
+            source = sources[factor.columns[0]]
+            keep_case = table.how.keep_case or len(set(map(cells.level_key, levels))) < len(levels)
+            table.columns[source] = Column(source, "text", sample=levels, keep_case=keep_case)
+            real = {*cells.MISSING, *cells.DASHES} & set(levels)
+            table.columns[source].not_missing = real
+        elif direct:
+            numeric += factor.columns[:1]
+    for name in filter(None, numeric):
+        table.expect_numbers(sources[name])
+
+
+def _probabilities(
+    fit: "Fit", data: dict[str, Any], names: list[str], offset: str | None, rows: int
+) -> np.ndarray:
+    def numbers(name: str) -> np.ndarray:
+        return data[name].cast(pa.float64(), safe=False).to_numpy()
+
+    known = None if offset is None else numbers(offset)
+    if fit.about.encoding is not None and names:
+        return fit.predict_proba(pa.table(data), known)
+    return fit.predict_proba(np.reshape(list(map(numbers, names)), (len(names), rows)).T, known)
+
+
+def _apart(name: str, table: Table) -> str:
+    """An input column's name, kept clear of the added ones."""
+    own = name
+    while own in _ADDED or (own != name and own in table.names):
+        own += "_input"
+    return own

@@ -1,0 +1,94 @@
+"""Workbooks and Parquet files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from jaxlogreg.tables import cells, layout
+from jaxlogreg.tables.layout import Sheet
+from jaxlogreg.tables.options import Reading
+from jaxlogreg.text import listed
+
+
+def open_parquet(path: Path) -> Sheet:
+    import pyarrow.parquet
+
+    def opened() -> pyarrow.parquet.ParquetFile:
+        return pyarrow.parquet.ParquetFile(
+            pa.OSFile(str(path)), pre_buffer=False, buffer_size=2**20
+        )
+
+    try:
+        with opened() as file:
+            names, rows = file.schema_arrow.names, file.metadata.num_rows
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"the Parquet file is damaged ({error})") from None
+
+    def chunks(small: bool) -> Iterator[pa.Table]:
+        with opened() as file:
+            batch = 1 + layout.CHUNK_BYTES // (8 * len(names))
+            parts = map(pa.table, file.iter_batches(batch)) if small else [file.read()]
+            for part in parts:
+                yield part.rename_columns(list(map(str, range(len(names)))))
+
+    written = ["" if name.startswith("__index_level_") else cells.tidy(name) for name in names]
+    return Sheet(written, chunks, {}, 8 * rows * len(names))
+
+
+def open_workbook(path: Path, how: Reading, wanted: Sequence[str]) -> Sheet:
+    """The one visible sheet that holds a table, or the one that names the wanted columns."""
+    import python_calamine as calamine
+
+    try:
+        with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+            names = [
+                about.name
+                for about in book.sheets_metadata
+                if about.visible == calamine.SheetVisibleEnum.Visible
+            ]
+            if how.sheet is not None:
+                names = [n for n in book.sheet_names if n.casefold() == how.sheet.casefold()]
+                if not names:
+                    raise ValueError(
+                        f"no sheet {how.sheet!r}: there are {listed(book.sheet_names)}"
+                    )
+            sheets = {name: _rows(book.get_sheet_by_name(name), how.skip) for name in names}
+    except calamine.CalamineError as error:
+        raise ValueError(f"the file is not a readable workbook ({error})") from None
+
+    keys = set(map(cells.name_key, wanted))
+
+    def merit(rows: list[list[str]]) -> tuple[bool, int, bool]:
+        head = [cell for row in rows[: layout.HEAD_ROWS] for cell in row if cell]
+        named = keys & set(map(cells.name_key, head))
+        return len(rows) > 1, len(named), sum(map(cells.is_value, head)) > 2
+
+    merits = {name: merit(rows) for name, rows in sheets.items()}
+    best = [name for name in sheets if merits[name] == max(merits.values())]
+    if len(best) > 1 and merits[best[0]][0]:
+        raise ValueError(
+            f"the sheets {listed(best)} each hold a table. "
+            f"Choose one, as in {how.option('sheet', best[0])}."
+        )
+    notes: dict[str, None] = {f"read the sheet {best[0]!r}": None} if len(sheets) > 1 else {}
+    rows = sheets[best[0]] if best else []
+    found = layout.find_layout(rows[: layout.HEAD_ROWS], how, notes)
+    table = layout.text_table(rows[found.start :], len(found.names))
+    return Sheet(found.names, lambda _: layout.only_data([table], found.names, notes), notes, 0)
+
+
+def _rows(sheet: Any, skip: int) -> list[list[str]]:
+    if not sheet.start:
+        return []
+    return [list(map(_text, row)) for row in sheet.to_python()[max(skip - sheet.start[0], 0) :]]
+
+
+def _text(value: object) -> str:
+    """A cell as text, so that one logic types all formats. A number is left in no doubt."""
+    if not isinstance(value, float):
+        return str(value)
+    text = repr(value).removesuffix(".0")
+    return text + "0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text

@@ -1,0 +1,198 @@
+"""Turns a column's cells into values of its type. A cell that does not fit is an error."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxlogreg.tables import cells, dates
+from jaxlogreg.tables.columns import BOOLEANS, Column, is_missing
+from jaxlogreg.tables.options import Reading
+
+_MOST_TO_TIDY = 50_000
+"""Text with more distinct values than this is no category, and is only trimmed."""
+
+
+class _Misfit(Exception):
+    """Its arguments are the cell, and the rest of a sentence that names it."""
+
+
+def convert(
+    column: Column, raw: pa.ChunkedArray, how: Reading, notes: dict[str, None], start: int = 0
+) -> pa.ChunkedArray:
+    """Missing values become null. `start` is the number of rows before these."""
+    if column.kind == "unusable":
+        raise ValueError(f"column {column.name!r} holds {raw.type}, not numbers or text")
+    try:
+        if column.kind == "text":
+            return _levels(column, raw.cast(pa.string()), how, notes)
+        if not pa.types.is_string(raw.type):
+            return _finished(column, raw, how) if column.kind == "number" else raw
+        if column.kind == "date":
+            return _dates(column, raw, how)
+        if column.kind == "boolean":
+            return _each(raw, lambda text: _boolean(column, text, how), pa.bool_())
+        return _finished(column, _numbers(column, raw, how), how)
+    except _Misfit as misfit:
+        cell, complaint = misfit.args
+        row = (
+            start
+            + 1
+            + next(at for at, each in enumerate(raw) if cells.tidy(each.as_py() or "") == cell)
+        )
+        raise ValueError(
+            f"column {column.name!r} has {cell!r} in data row {row:,}{complaint}"
+        ) from None
+
+
+def _each(raw: pa.ChunkedArray, read: Callable[[str], Any], type: pa.DataType) -> pa.ChunkedArray:
+    """Reads each distinct spelling once."""
+    distinct = pc.unique(raw).drop_null()
+    values = pa.array([read(cells.tidy(text)) for text in distinct.to_pylist()], type)
+    return pc.take(values, pc.index_in(raw, distinct))
+
+
+def _without_missing(raw: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(raw)
+    absent = pa.array([word for word in (*cells.MISSING, *how.missing) if is_missing(word, how)])
+    return pc.if_else(pc.is_in(text, absent), None, text)
+
+
+def _stray(column: Column, text: str, how: Reading) -> _Misfit:
+    among = {"boolean": "true and false", "date": "dates"}.get(column.kind, "numbers")
+    return _Misfit(
+        text,
+        f", among {among}. Mend the cell, or use {how.option('missing', text)} if it marks a "
+        f"missing value, or {how.option('categorical', column.name)} if these are categories.",
+    )
+
+
+def _boolean(column: Column, text: str, how: Reading) -> bool | None:
+    if is_missing(text, how) or cells.is_missing_number(text):
+        return None
+    if text.casefold() not in BOOLEANS:
+        raise _stray(column, text, how)
+    return BOOLEANS[text.casefold()]
+
+
+def _numbers(column: Column, raw: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
+    for text in _plain_spellings(column, raw, how):
+        for type in [pa.int64()] * column.whole + [pa.float64()]:
+            try:
+                return text.cast(type)
+            except pa.ArrowInvalid:
+                continue
+    return _each(raw, lambda text: _number(column, text, how), pa.float64())
+
+
+def _plain_spellings(column: Column, raw: pa.ChunkedArray, how: Reading) -> Iterable[Any]:
+    """Arrow reads plain numbers a hundred times as fast as `cells.number` does."""
+    if column.unit or (column.doubtful and not column.mark and not column.points_are_decimal):
+        return
+    if column.mark != ",":
+        yield raw
+        yield _without_missing(raw, how)
+        return
+    text = _without_missing(raw, how)
+    if not pc.any(pc.match_substring(text, ".")).as_py():
+        yield pc.replace_substring(text, ",", ".")
+
+
+def _number(column: Column, text: str, how: Reading) -> float | None:
+    if is_missing(text, how) or cells.is_missing_number(text):
+        return None
+    found = cells.number(text)
+    if found is None or (not found.bare and not column.unit):
+        raise _stray(column, text, how)
+    if found.unit != column.unit and any(found.values.values()):
+        units = {found.unit, column.unit}
+        if "" not in units or "%" in units or not found.bare:
+            others = f"are in {column.unit}" if column.unit else "have no unit"
+            raise _Misfit(text, f", but its other numbers {others}. Give them all one unit.")
+        column.unit = column.unit or found.unit
+    if not found.doubtful:
+        return next(iter(found.values.values()))
+    if column.points_are_decimal and "." in text:
+        return found.values["."]
+    if column.mark is None:
+        raise _Misfit(
+            text,
+            f", which is {found.values['.']:g} with {how.option('decimal', '.')} and "
+            f"{found.values[',']:g} with {how.option('decimal', ',')}. Say which.",
+        )
+    return found.values[column.mark]
+
+
+def _finished(column: Column, values: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
+    """Null for NaN and for codes such as -999, and integers if every value is whole."""
+    exact = pa.types.is_integer(values.type)
+    real = values.cast(pa.float64(), safe=False)
+    absent = pc.is_nan(real)
+    for found in filter(None, map(cells.number, how.missing)):
+        code = found.values.get(column.mark or ".", math.nan)
+        absent = pc.or_(absent, pc.equal(real, code))
+    values = values if exact else real
+    if pc.any(absent).as_py():
+        values = pc.if_else(absent, None, values)
+    try:
+        values[:100].cast(pa.int64())  # a failing cast is slow, so try a few first
+        return values.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return values
+
+
+def _dates(column: Column, raw: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
+    written = [
+        text
+        for text in map(cells.tidy, pc.unique(raw).drop_null().to_pylist())
+        if not is_missing(text, how) and not cells.is_missing_number(text)
+    ]
+    day_first = dates.day_first([*column.sample, *written], how)
+    if day_first is None:
+        raise _Misfit(
+            next(filter(cells.YEAR_LAST.fullmatch, written), written[0]),
+            ", and its dates do not show whether the day or the month comes first. Say which with "
+            f"{how.option('dates', 'day-first')} or {how.option('dates', 'month-first')}.",
+        )
+    moments = dates.parse(written, day_first, serial=not column.sample)
+    for text in written:
+        if text not in moments:
+            raise _stray(column, text, how)
+    return _each(raw, moments.get, pa.timestamp("us"))
+
+
+def _levels(
+    column: Column, raw: pa.ChunkedArray, how: Reading, notes: dict[str, None]
+) -> pa.ChunkedArray:
+    """One spelling for each level: the commonest."""
+    if pc.count_distinct(raw).as_py() > _MOST_TO_TIDY:
+        return _without_missing(raw, how)
+    if not column.spellings:
+        for text in column.sample:
+            column.spellings.setdefault(cells.level_key(text, column.keep_case), text)
+    signs = "+" in column.spellings
+
+    def read(text: str) -> str | None:
+        if text in how.not_missing or text in column.not_missing:
+            return text
+        if is_missing(text, how) or (text in cells.DASHES and not signs):
+            return None
+        level = column.spellings.setdefault(cells.level_key(text, column.keep_case), text)
+        if level != text and len(notes) < 50:
+            notes[f"in {column.name!r}, read {text!r} as {level!r}"] = None
+        return level
+
+    return _each(raw, read, pa.string())
+
+
+def categories(text: pa.ChunkedArray, levels: Iterable[str] | None = None) -> pa.ChunkedArray:
+    """Text as a dictionary with sorted levels, which are integers if all are written as such."""
+    names = sorted(pc.unique(text).drop_null().to_pylist() if levels is None else levels)
+    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", name) for name in names)
+    written = pa.array(sorted(names, key=int) if whole else names, pa.string())
+    codes = pc.index_in(text, written).combine_chunks()
+    values = written.cast(pa.int64()) if whole else written
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, values)])
