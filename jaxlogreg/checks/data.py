@@ -1,0 +1,97 @@
+"""The data of a check, and the sums over rows that every derivative of J is made of.
+
+Throughout this package, `order` is 1 for the gradient and 2 for the Hessian.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from jaxlogreg import inputs
+from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.streamed import InMemory
+
+TITLES = ("cost", "gradient", "Hessian")
+
+
+class Data:
+    """Validated float64 copies of the input. `given` holds the keywords that the user passed."""
+
+    def __init__(
+        self, X: Any, y: Any, weights: Any, offset: Any, l2: Any, names: Sequence[str] | None
+    ) -> None:
+        if names is None and inputs.is_frame(X):
+            names = list(X.columns)
+        self.X = np.array(inputs.design(X), float)
+        self.n, self.d = self.X.shape
+        inputs.check_size(self.n, self.d)
+        self.names = _names(names, self.d)
+
+        self.y = np.array(inputs.per_row("y", y, self.n), float)
+        self.given: dict[str, Any] = {
+            name: np.array(inputs.per_row(name, value, self.n), float)
+            for name, value in (("weights", weights), ("offset", offset))
+            if value is not None
+        }
+        if l2 is not None:
+            self.given["l2"] = _penalty(l2, self.d)
+        self.weights = self.given.get("weights", np.ones(self.n))
+        self.offset = self.given.get("offset", np.zeros(self.n))
+        self.l2 = self.given.get("l2", 0.0) * np.ones(self.d)
+
+        rows = Rows(self.X[None], self.y[None], self.weights[None], self.offset[None], None, None)
+        if fault := inputs.first_fault(InMemory(rows), self.names, None):
+            raise ValueError(fault)
+        if not 0 < self.weights.sum() < np.inf:
+            raise ValueError("weights are all zero, or their sum overflows")
+        self.shares = self.weights / self.weights.sum()
+        self.magnitudes = abs(self.X)
+        if self.magnitudes.max() > 1e150:
+            raise ValueError("X has values beyond 1e150, whose products overflow: rescale it")
+        size = np.sqrt(self.shares @ self.X**2)
+        self.column_sizes = np.where(size > 0, size, 1)
+
+    def logits(self, theta: np.ndarray) -> np.ndarray:
+        return self.X @ theta + self.offset
+
+    def largest_move(self, direction: np.ndarray) -> float:
+        """How far a step moves the logit of any row that counts; 1 if it moves none."""
+        return float(abs(self.X @ direction)[self.shares > 0].max()) or 1.0
+
+    def loss_part(self, theta: np.ndarray, order: int) -> np.ndarray:
+        """The derivative of the mean logistic loss."""
+        return summed(self.X, self.shares * row_terms(self.logits(theta), self.y, order), order)
+
+
+def curvature(z: np.ndarray) -> np.ndarray:
+    return expit(z) * expit(-z)
+
+
+def row_terms(z: np.ndarray, y: np.ndarray, order: int) -> np.ndarray:
+    """h − y, or h(1 − h)."""
+    return (1 - y) * expit(z) - y * expit(-z) if order == 1 else curvature(z)
+
+
+def summed(X: np.ndarray, terms: np.ndarray, order: int) -> np.ndarray:
+    """Xᵀ terms, or Xᵀ diag(terms) X."""
+    return terms @ X if order == 1 else (X.T * terms) @ X
+
+
+def penalty_part(l2: np.ndarray, theta: np.ndarray, order: int) -> np.ndarray:
+    """The derivative of ½ Σ l2 θ²."""
+    return l2 * theta if order == 1 else np.diag(l2)
+
+
+def _names(names: Sequence[str] | None, d: int) -> tuple[str, ...]:
+    if names is None:
+        return tuple(f"θ[{j}]" for j in range(d))
+    if isinstance(names, str) or len(names) != d:
+        raise ValueError(f"names must hold one name for each of the {d} columns of X")
+    return tuple(map(str, names))
+
+
+def _penalty(l2: Any, d: int) -> float | np.ndarray:
+    values = inputs.per_fit("l2", l2, d, ())
+    return values.copy() if np.ndim(l2) else float(values[0])
