@@ -1,0 +1,40 @@
+"""The tests run as users do, with x64 off. Four CPU devices stand in for several GPUs."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+os.environ["MPLBACKEND"] = "Agg"
+
+
+@pytest.fixture
+def course_data():
+    if "JAXLOGREG_COURSE_DATA" not in os.environ:
+        pytest.skip("set JAXLOGREG_COURSE_DATA to the folder of ex4x.dat and ex4y.dat")
+    return Path(os.environ["JAXLOGREG_COURSE_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one for each XLA compilation."""
+    import jax.monitoring
+
+    seen = []
+
+    def listener(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listener)

@@ -1,0 +1,100 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from oracles import quiet
+
+import jaxlogreg as jlr
+from jaxlogreg import datasets, storage
+from jaxlogreg.files import write_atomically
+
+X, y = datasets.admissions()
+FRAME = pd.DataFrame(
+    {"a": X[:, 0], "b": X[:, 1], "g": list("uvw" * 27)[:80], "y": np.where(y, "yes", "no")}
+)
+FRAME["flag"] = 1 * ((FRAME.index < 20) & (y == 1))
+FIXTURE = Path(__file__).parent / "fixtures" / "model_v1.json"
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        "a + b + flag",
+        "a + b + I(2 * a)",
+        "poly(a, 2) + scale(b)",
+        "bs(a, df=3)",
+        "cr(a, df=4) - 1",
+        "C(g, Sum) + log(a)",
+    ],
+)
+def test_a_loaded_model_is_identical(features, tmp_path):
+    with quiet():
+        fit = jlr.fit(f"y ~ {features}", FRAME)
+    fit.save(tmp_path / "model.json")
+    loaded = jlr.load(tmp_path / "model.json")
+    np.testing.assert_array_equal(loaded.predict_proba(FRAME[:30]), fit.predict_proba(FRAME[:30]))
+    np.testing.assert_array_equal(loaded.cov, fit.cov)
+    assert loaded.summary() == fit.summary()
+    json.loads((tmp_path / "model.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_a_version_1_file_still_opens():
+    fit = jlr.load(FIXTURE)
+    expected = smf.logit("event ~ a + np.log(b) + g", FRAME.assign(event=y)[FRAME.flag == 0]).fit(
+        disp=False
+    )
+    np.testing.assert_allclose(
+        fit.predict_proba(FRAME), np.where(FRAME.flag, 1, expected.predict(FRAME))
+    )
+    assert (fit.status, fit.event, fit.coef[-1]) == (jlr.Status.SEPARATED, "yes", np.inf)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "[1]", "not a jaxlogreg model"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"finite_part"', '"other"'), "'finite_part' is missing"),
+        (lambda text: text.replace('"n_obs": 80', '"n_obs": 81'), "checksum"),
+    ],
+)
+def test_damaged_and_newer_files(edit, message, tmp_path):
+    (tmp_path / "model.json").write_text(edit(FIXTURE.read_text()))
+    with pytest.raises(ValueError, match=message):
+        jlr.load(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "open('ran', 'w')",
+        "np.save('ran', b)",
+        "b.tofile('ran')",
+        "center(b, _state=1)",
+        "(lambda: b)()",
+    ],
+)
+def test_a_file_cannot_run_code(term, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = json.loads(FIXTURE.read_text().replace("np.log(b)", term))
+    del model["sha256"]
+    Path("model.json").write_text(json.dumps(model | {"sha256": storage._checksum(model)}))
+    with pytest.raises(ValueError, match="not allowed in a formula"):
+        jlr.load("model.json")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def fail_halfway():
+        with write_atomically(tmp_path / "model.json") as temporary:
+            temporary.write_text("half")
+            raise OSError("disk full")
+
+    (tmp_path / "model.json").write_text("old")
+    with pytest.raises(OSError, match="disk full"):
+        fail_halfway()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

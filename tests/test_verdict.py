@@ -1,0 +1,120 @@
+import hard_cases
+import numpy as np
+import pytest
+from oracles import glm, linear_program, quiet, simulate, small_dataset, with_ones
+
+import jaxlogreg as jlr
+from jaxlogreg import Status
+
+X, y = simulate(0, 120, 2)
+
+
+@pytest.mark.parametrize("name", hard_cases.NAMES)
+def test_hard_cases(name):
+    case = hard_cases.read(name)
+    with quiet():
+        case.check(jlr.fit(*case[:4]))
+        case.check(jlr.fit(*case[:4], history=True))
+        case.check(jlr.fit_many(np.stack([case.X] * 2), *case[1:4])[1])
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_verdicts_agree_with_a_linear_program(p):
+    random = np.random.default_rng(p)
+    datasets = [small_dataset(random, random.integers(2, 12 * p + 8), p) for _ in range(300)]
+    units = 10.0 ** random.integers(-9, 10, (300, p))
+    with quiet():
+        fits = jlr.fit_many(
+            [X * u for (X, _), u in zip(datasets, units, strict=True)], [y for _, y in datasets]
+        )
+    assert (fits.status == Status.NOT_CONVERGED).sum() <= 2
+    for fit, (X, y), unit in zip(fits, datasets, units, strict=True):
+        if fit.status != Status.NOT_CONVERGED:
+            status, separated, finite = linear_program(with_ones(X), y)
+            assert fit.status == status
+            np.testing.assert_array_equal(np.isfinite(fit.coef), finite)
+            logits = fit.predict_logit(X * unit)
+            np.testing.assert_array_equal(np.isinf(logits), separated)
+            np.testing.assert_array_equal(logits[separated] > 0, y[separated])
+            check_signs(fit, with_ones(X), y, separated)
+
+
+def check_signs(fit, A, y, separated):
+    """No direction that separates may give an infinite coefficient the other sign."""
+    from scipy.optimize import linprog
+
+    kept = fit.estimates.aliased[0] == 0
+    A, coef = A[:, kept], fit.coef[kept]
+    margins = ((2 * y - 1)[:, None] * A)[separated]
+    for j in np.flatnonzero(np.isinf(coef)):
+        bounds = [(None, None)] * len(coef)
+        bounds[j] = (None, 0) if coef[j] > 0 else (0, None)
+        other = linprog(
+            0 * A[0], -margins, -np.ones(len(margins)), A[~separated], 0 * y[~separated], bounds
+        )
+        assert other.status == 2
+
+
+def test_a_separated_fit_gives_the_limit_of_the_rest():
+    flagged = (np.arange(120) < 30) & (y == 1)
+    design = np.column_stack([X, flagged])
+    with pytest.warns(jlr.FitWarning, match="no finite estimate for x3. Use firth=True or l2"):
+        fit = jlr.fit(design, y)
+    rest = glm(X[~flagged], y[~flagged])
+    np.testing.assert_allclose(fit.coef, [*rest.params, np.inf])
+    np.testing.assert_allclose(fit.stderr, [*rest.bse, np.nan])
+    assert fit.loglik == pytest.approx(rest.llf)
+    np.testing.assert_allclose(fit.predict_proba(design)[~flagged], rest.fittedvalues)
+    assert (fit.predict_proba(design)[flagged] == 1).all()
+
+
+@pytest.mark.parametrize("placeholder", [1e10, -1e18, 9.97e36, 1e99])
+@pytest.mark.parametrize("row", [0, 60])
+def test_a_far_outlier_is_not_separation(placeholder, row):
+    rest = glm(np.delete(X, row, 0), np.delete(y, row))
+    design, labels = X.copy(), y.copy()
+    design[row, 0], labels[row] = placeholder, placeholder * rest.params[1] > 0
+    fit = jlr.fit(design, labels)
+    np.testing.assert_allclose(fit.coef, rest.params, rtol=1e-8)
+    np.testing.assert_allclose(fit.stderr, rest.bse, rtol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-120, 1e-9, 1e120])
+def test_units_do_not_matter(unit):
+    np.testing.assert_allclose(jlr.fit(X * [unit, 1], y).coef * [1, unit, 1], glm(X, y).params)
+
+
+def test_a_column_that_is_constant_but_for_rounding_is_dropped():
+    noise = np.where(np.arange(120) % 2, 0.1 + 0.2, 0.3)
+    with pytest.warns(jlr.FitWarning, match="Dropped x3"):
+        fit = jlr.fit(np.column_stack([X, noise]), y)
+    np.testing.assert_allclose(fit.coef, [*glm(X, y).params, np.nan])
+
+
+def test_a_column_of_ones_gets_its_remedy():
+    with pytest.warns(jlr.FitWarning, match="intercept=False") as caught:
+        fit = jlr.fit(with_ones(X), y)
+    assert (len(caught), caught[0].filename, fit.status) == (1, __file__, Status.RANK_DEFICIENT)
+    np.testing.assert_allclose(fit.predict_proba(with_ones(X)), glm(X, y).fittedvalues)
+
+
+def test_with_l2_only_the_intercept_can_separate():
+    assert jlr.fit(X, X[:, 0] > X[:, 0].mean(), l2=1e-6).status == Status.CONVERGED
+    assert jlr.fit(X[:, [0, 0]], y, l2=1e-12).status == Status.CONVERGED
+    with pytest.warns(jlr.FitWarning, match="separated"):
+        np.testing.assert_array_equal(jlr.fit(X, 0 * y, l2=0.1).coef, [-np.inf, 0, 0])
+
+
+def test_large_fits_get_verdicts_too():
+    X, y = simulate(1, 160_000, 3)
+    flagged = (np.arange(len(y)) % 20_000 < 2) & (y == 0)
+    X[:, 1], X[:, 2] = 2 * X[:, 0] + 1, flagged
+    with pytest.warns(jlr.FitWarning, match="separated.*Dropped x2"):
+        fit = jlr.fit(X, y)
+    np.testing.assert_allclose(
+        fit.coef, [*glm(X[~flagged, :1], y[~flagged]).params, np.nan, -np.inf]
+    )
+
+
+def test_statuses_print_by_name():
+    assert f"{Status.SEPARATED} {Status.SEPARATED!s}" == "SEPARATED SEPARATED"
