@@ -190,6 +190,15 @@ def test_a_cost_may_branch_on_values():
     assert not jlr.assert_derivatives(X, y, lambda t, X, y: 2 * t, cost=cost).cost.notes
 
 
+def test_a_cost_may_have_a_custom_reverse_derivative():
+    softplus = jax.custom_vjp(lambda z: jnp.logaddexp(0, z))
+    softplus.defvjp(lambda z: (softplus(z), z), lambda z, g: (g * jax.nn.sigmoid(z),))
+    found = jlr.assert_derivatives(
+        X, y, gradient, hessian, lambda t, X, y: jnp.mean(softplus(X @ t) - y * (X @ t))
+    )
+    assert not found.cost.notes
+
+
 def test_another_loss_is_checked_on_its_own_terms():
     def probit(theta, X, y):
         return -np.mean(norm.logcdf((2 * y - 1) * (X @ theta)))

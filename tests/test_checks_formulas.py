@@ -118,6 +118,7 @@ HESSIAN_BUGS = {
     "no 1/m": (changed(hessian, lambda H, t, X: H * len(X)), ("factor",)),
     "negated": (changed(hessian, lambda H, t, X: -H), ("sign",)),
     "first row's weight": (hessian_from(lambda z, y: variance(z[0])), ("one_weight",)),
+    "another row's weight": (hessian_from(lambda z, y: variance(z[7])), ("one_weight",)),
     "mean weight": (hessian_from(lambda z, y: variance(z).mean()), ("one_weight",)),
     "Böhning's bound": (hessian_from(lambda z, y: 0.25), ("one_weight",)),
     "inner product": (

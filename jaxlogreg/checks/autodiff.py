@@ -17,8 +17,10 @@ BLOCK = 2**21
 
 
 class Cost(Function):
-    def __init__(self, function: Callable[..., Any], data: Data) -> None:
+    def __init__(self, function: Callable[..., Any], data: Data, highest: int) -> None:
+        """`highest` is the highest order of derivative that will be asked for."""
         super().__init__(function, data, 0)
+        self.highest = highest
         self.is_ours = function is objective.cost
         self._arrays = jax.tree.map(
             lambda value: jnp.array(value, jnp.float64), (data.X, data.y, self.keywords)
@@ -32,7 +34,7 @@ class Cost(Function):
         for runner in (compiled, lambda task, *arguments: task(function, *arguments)):
             self._runner = runner
             try:
-                self.value_and_gradient(zero)
+                self.derivative(zero, highest)
             except Exception as error:
                 self.obstacle = type(error).__name__
             else:
@@ -84,8 +86,9 @@ def _value_and_gradient(cost: Callable[..., Any], arrays: Any, theta: jax.Array)
 
 
 def _hessian_rows(cost: Callable[..., Any], arrays: Any, theta: jax.Array, axes: Any) -> Any:
-    gradient = jax.grad(partial(_value, cost, arrays))
-    return jax.vmap(lambda axis: jax.jvp(gradient, (theta,), (axis,))[1])(axes)
+    # Reverse mode twice, because forward mode refuses a cost with a custom_vjp.
+    _, pull_back = jax.vjp(jax.grad(partial(_value, cost, arrays)), theta)
+    return jax.vmap(pull_back)(axes)[0]
 
 
 def _compiled(cost: Callable[..., Any]) -> Callable[..., Any]:

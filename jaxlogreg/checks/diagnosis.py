@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlogreg.checks.comparison import Comparison
-from jaxlogreg.checks.data import TITLES, penalty_part, row_terms, summed
+from jaxlogreg.checks.data import TITLES, curvature, penalty_part, row_terms, summed
 from jaxlogreg.checks.mistakes import Finding, Mistake, row_mistakes
 from jaxlogreg.checks.points import Zone
 from jaxlogreg.checks.reference import Logistic, Reference
@@ -96,10 +96,17 @@ class _Evidence:
         penalties = list(self._penalties(model.l2))
         explanations = [
             findings
-            for mistake in (None, *row_mistakes(data, self.order))
+            for mistake in (None, *row_mistakes(data, self.order, self._suspect_row()))
             if (findings := self._with_rows(mistake, model, penalties))
         ]
         return min(explanations, key=len, default=[])
+
+    def _suspect_row(self) -> int:
+        """The row whose h(1 − h) rises and falls from point to point most as the result does."""
+        entry = _diagonals(self.got)[:, self.data.column_sizes.argmax(), None]
+        rows = curvature(np.array(self.logits))
+        misfit = abs(rows / rows.sum(0) - entry / entry.sum()).sum(0)
+        return int(np.nan_to_num(misfit, nan=np.inf).argmin())
 
     def _with_rows(
         self, mistake: Mistake | None, model: Logistic, penalties: list[Penalty]

@@ -68,15 +68,15 @@ class Surroundings:
             2: _extrapolated(second, 4 * noise / steps[-1] ** 2),
         }
 
-    def entries(self, highest: int) -> dict[int, Estimate]:
-        """The whole gradient, and the whole Hessian if `highest` is 2."""
+    def entries(self) -> dict[int, Estimate]:
+        """The whole gradient, and the whole Hessian if it is wanted."""
         data = self.cost.data
         axes = np.eye(data.d)
         units = np.array([data.largest_move(axis) for axis in axes])
         axes /= units
         lines = [self.directional(axis) for axis in axes]
         found = {1: Estimate(*np.array([line[1] for line in lines]).T * units)}
-        if highest == 2:
+        if self.cost.highest == 2:
             value, error = map(np.diag, np.array([line[2] for line in lines]).T)
             for j, k in combinations(range(data.d), 2):
                 both = self.directional(axes[j] + axes[k])[2]
@@ -97,10 +97,10 @@ class Surroundings:
         return Taylor(self.point.name, steps, remainders, slope, len(derivatives) + 1)
 
 
-def affordable(cost: Cost, highest: int) -> bool:
+def affordable(cost: Cost) -> bool:
     """Whether `Surroundings.entries` takes no more than a few seconds."""
     n, d = cost.data.X.shape
-    lines = d if highest == 1 else d * (d + 1) // 2
+    lines = d if cost.highest == 1 else d * (d + 1) // 2
     return 2 * len(HALVINGS) * lines * (n * (d + 30) + 50_000) <= 2e9
 
 
@@ -109,4 +109,4 @@ def _extrapolated(estimates: np.ndarray, noise: float) -> Estimate:
     for power in range(1, len(estimates)):
         change = np.diff(estimates) / (4**power - 1)
         estimates = estimates[1:] + change
-    return Estimate(estimates[0], 100 * abs(change[0]) + 2 * noise)
+    return Estimate(estimates[0], 300 * abs(change[0]) + 2 * noise)

@@ -56,7 +56,6 @@ SHARED_CURVATURES: dict[str, Formula] = {
     "the constant 1": lambda z, y: np.ones(1),
     "the constant 1/4": lambda z, y: np.full(1, 0.25),
     "the first row's h(1 − h)": lambda z, y: curvature(z[0]),
-    "the second row's h(1 − h)": lambda z, y: curvature(z[1 % len(z)]),
     "the last row's h(1 − h)": lambda z, y: curvature(z[-1]),
     "the mean of h(1 − h)": lambda z, y: curvature(z).mean(),
     "the median of h(1 − h)": lambda z, y: np.median(curvature(z)),
@@ -66,7 +65,9 @@ SHARED_CURVATURES: dict[str, Formula] = {
 }
 
 
-def row_mistakes(data: Data, order: int) -> Iterator[Mistake]:
+def row_mistakes(data: Data, order: int, suspect: int) -> Iterator[Mistake]:
+    """`suspect` is the row whose weight is most likely to stand in for all."""
+
     def right(z: np.ndarray, y: np.ndarray) -> np.ndarray:
         return row_terms(z, y, order)
 
@@ -76,7 +77,8 @@ def row_mistakes(data: Data, order: int) -> Iterator[Mistake]:
         return Mistake(Finding(kind, text), lambda z: shares * formula(z, data.y))
 
     if order == 2:
-        for name, formula in SHARED_CURVATURES.items():
+        one_row = {f"the h(1 − h) of row {suspect}": lambda z, y: curvature(z[suspect])}
+        for name, formula in (SHARED_CURVATURES | one_row).items():
             text = f"One weight is used for all rows: {name} stands in for each row's own."
             yield mistake("one_weight", text, formula)
     wanted, formulas = ("h − y", RESIDUALS) if order == 1 else ("h(1 − h)", CURVATURES)

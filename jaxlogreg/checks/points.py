@@ -65,7 +65,7 @@ def choose_points(cost: Cost, random: np.random.Generator) -> list[Point]:
         ("moderate, whitened", centre + 2.5 * white, Zone.GENTLE),
         ("typical", centre + typical, Zone.WIDE),
         ("near the optimum", _near_optimum(cost, centre, basis) + 0.01 * other, Zone.WIDE),
-        ("steep", -16 * scaled, Zone.WIDE),
+        ("steep", -16 * unit(scaled), Zone.WIDE),
         ("saturated", saturated(other), Zone.SATURATED),
         ("saturated, mirrored", saturated(-other), Zone.SATURATED),
         ("overflowing", 800 * white, Zone.OVERFLOWING),

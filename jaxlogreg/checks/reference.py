@@ -48,13 +48,13 @@ class Dispute(NamedTuple):
 
 
 class Reference:
-    def __init__(self, cost: Cost, highest: int, random: np.random.Generator) -> None:
-        self.cost, self.data, self.orders = cost, cost.data, range(1, highest + 1)
-        self.can_difference = affordable(cost, highest)
+    def __init__(self, cost: Cost, random: np.random.Generator) -> None:
+        self.cost, self.data, self.orders = cost, cost.data, range(1, cost.highest + 1)
+        self.can_difference = affordable(cost)
         if cost.obstacle and not self.can_difference:
             raise ValueError(
                 f"JAX cannot trace cost ({cost.obstacle}), and X is too large to take its "
-                f"{TITLES[highest]} by finite differences. Write the cost with jax.numpy, or "
+                f"{TITLES[cost.highest]} by finite differences. Write the cost with jax.numpy, or "
                 "pass fewer rows and columns."
             )
         points = choose_points(cost, random)
@@ -101,7 +101,7 @@ class Reference:
             site.differences = site.around.directional(self.direction)
         found = None if self.cost.obstacle else self._autodiff(site)
         if found is None and self.can_difference and site.point.zone is not Zone.OVERFLOWING:
-            found = site.around.entries(self.orders[-1])
+            found = site.around.entries()
         if found and all(np.isfinite(estimate).all() for estimate in found.values()):
             site.derivatives = found
 
@@ -174,6 +174,6 @@ def _size(cost: Cost, origin: np.ndarray) -> float:
         behind, here, ahead = (J.value(origin + t * step) for t in (-1, 0, 1))
         return np.array([here, ahead - behind, ahead - 2 * here + behind])
 
-    ratios = abs(profile(cost) / profile(Cost(objective.cost, data)))
+    ratios = abs(profile(cost) / profile(Cost(objective.cost, data, 1)))
     ratios = np.sort(ratios[np.isfinite(ratios) & (ratios > 0)])
     return float(ratios[(len(ratios) - 1) // 2]) if len(ratios) else 1.0

@@ -67,8 +67,9 @@ class Check:
             slope = "lost in rounding" if taylor.slope is None else f"{taylor.slope:.1f}"
             yield (
                 f'Along one direction at "{taylor.point}": {claimed:.8g}, and {measured:.8g} by '
-                f"finite differences.\nTaylor slope {slope}; {taylor.expected} or more is right."
+                "finite differences."
             )
+            yield f"Taylor slope {slope}; about {taylor.expected} or more is right."
         for note in self.notes:
             yield _wrapped(f"Note: {note}")
 

@@ -54,7 +54,7 @@ def check_derivatives(
             for order, function in ((1, gradient), (2, hessian))
             if function is not None
         }
-        reference = Reference(Cost(cost, data), max(functions), np.random.default_rng(seed))
+        reference = Reference(Cost(cost, data, max(functions)), np.random.default_rng(seed))
         checks = {order: judge_function(f, reference) for order, f in functions.items()}
         return DerivativeReport(
             data.names, data.n, checks.get(1), checks.get(2), judge_cost(reference)
