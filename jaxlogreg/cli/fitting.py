@@ -65,7 +65,7 @@ def run(
     if outputs.save and isinstance(fit, jaxlogreg.Fit):
         fit.save(outputs.save)
     if outputs.out:
-        write_csv([pa.table(fit.to_frame(outputs.level))], outputs.out)
+        write_csv([pa.Table.from_pandas(fit.to_frame(outputs.level))], outputs.out)
     report = reports.print_json if outputs.as_json else reports.print_text
     report(fit, selection, used, outputs.level, [str(each.message) for each in caught])
 
@@ -85,7 +85,7 @@ def _check(outputs: Outputs, inputs: list[Path | None], grouped: bool) -> None:
 
 
 def _fit(
-    selection: Selection, data: pa.Table | None, event: str | None, options: dict[str, Any]
+    selection: Selection, data: Any, event: str | None, options: dict[str, Any]
 ) -> tuple["Fit | Fits", int]:
     """The result, and the number of rows that it used."""
     if data is None:

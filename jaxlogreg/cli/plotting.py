@@ -2,8 +2,9 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
-import pyarrow as pa
+import narwhals as nw
 from matplotlib.figure import Figure
 
 from jaxlogreg import plots
@@ -16,7 +17,7 @@ from jaxlogreg.results import Fit, Fits
 def save_plot(
     fit: Fit | Fits,
     selection: Selection,
-    data: pa.Table | None,
+    data: Any,
     kind: str | None,
     level: float,
     path: Path,
@@ -32,7 +33,9 @@ def save_plot(
         plots.coefficients(fit, ax, level=level)
     else:
         used = from_formula(selection.model, data, selection.extras, about.intercept)
-        rows = data if used.kept is None else data.filter(used.kept)
+        rows = (
+            data if used.kept is None else nw.from_native(data)[used.kept.nonzero()[0]].to_native()
+        )
         if kind == "roc":
             extras = {role: used.extras.get(role) for role in ("weights", "offset")}
             plots.roc(fit, rows, used.y, ax, **extras)

@@ -44,6 +44,15 @@ def for_model(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return dates.as_days(values) if pa.types.is_temporal(values.type) else values
 
 
+def as_frame(data: pa.Table, levels: dict[str, list[str]]) -> Any:
+    """Text becomes pandas' categories, which keep their order. Numbers alone need no pandas."""
+    text = [field.name for field in data.schema if pa.types.is_string(field.type)]
+    for name in text:
+        coded = conversion.categories(data[name], levels.get(name))
+        data = data.set_column(data.column_names.index(name), name, coded)
+    return data.to_pandas(split_blocks=True) if text else data
+
+
 class Selection:
     """`model` and `extras` are arguments for `fit`, and `chunks` gives the data that they name."""
 
@@ -104,12 +113,9 @@ class Selection:
                 f"{self.table.path} has {start:,} rows, but there are {len(self.labels):,} labels"
             )
 
-    def whole(self) -> pa.Table:
+    def whole(self) -> Any:
         (data,) = self.chunks()
-        for place, field in enumerate(data.schema):
-            if pa.types.is_string(field.type):
-                data = data.set_column(place, field.name, conversion.categories(data[place]))
-        return data
+        return as_frame(data, {})
 
     def _read_labels(self, path: Path, target: str | None) -> pa.Table:
         how = replace(self.table.how, categorical=(), sheet=None, separator=None, skip=0)

@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxlogreg import limits
-from jaxlogreg.cli.selection import Selection
+from jaxlogreg.cli.selection import Selection, as_frame
 from jaxlogreg.outcome import encode_outcome
 from jaxlogreg.results import Fit
 from jaxlogreg.streams import fit_chunks
-from jaxlogreg.tables.conversion import categories
 
 
 def fit_streamed(selection: Selection, event: Any, options: dict[str, Any]) -> tuple[Fit, int]:
@@ -46,9 +45,11 @@ def fit_streamed(selection: Selection, event: Any, options: dict[str, Any]) -> t
 
     def source() -> Iterator[tuple[Any, ...]]:
         for chunk in complete():
-            X = {n: categories(chunk[n], levels[n]) if n in levels else chunk[n] for n in features}
             names = target, selection.extras.get("weights"), selection.extras.get("offset")
-            yield pa.table(X), *(name and chunk[name].to_numpy() for name in names)
+            yield (
+                as_frame(chunk.select(features), levels),
+                *(name and chunk[name].to_numpy() for name in names),
+            )
 
     fit = fit_chunks(source, event=event, **options)
     about = fit.about._replace(

@@ -1,8 +1,8 @@
 """Reads the tables that people really save, or says what is in doubt.
 
-`delimited` and `binary` split a file into cells. The rest is the same for every format: `layout`
-finds the header and the data, `columns` judges each column's type from a sample, and `conversion`
-holds every cell to that type.
+`delimited` and `binary` split a file into cells. The rest is the same for every format: `header`
+and `sheets` tell data from what surrounds it, `columns` judges each column's type from a sample,
+and `conversion` holds every cell to that type.
 """
 
 import os

@@ -7,9 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from jaxlogreg.tables import cells, layout
-from jaxlogreg.tables.layout import Sheet
+from jaxlogreg.tables import cells
+from jaxlogreg.tables.header import find_layout
 from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.sheets import CHUNK_BYTES, HEAD_ROWS, Sheet, only_data, text_table
 from jaxlogreg.text import listed
 
 
@@ -29,7 +30,7 @@ def open_parquet(path: Path) -> Sheet:
 
     def chunks(small: bool) -> Iterator[pa.Table]:
         with opened() as file:
-            batch = 1 + layout.CHUNK_BYTES // (8 * len(names))
+            batch = 1 + CHUNK_BYTES // (8 * len(names))
             parts = map(pa.table, file.iter_batches(batch)) if small else [file.read()]
             for part in parts:
                 yield part.rename_columns(list(map(str, range(len(names)))))
@@ -55,14 +56,15 @@ def open_workbook(path: Path, how: Reading, wanted: Sequence[str]) -> Sheet:
                     raise ValueError(
                         f"no sheet {how.sheet!r}: there are {listed(book.sheet_names)}"
                     )
-            sheets = {name: _rows(book.get_sheet_by_name(name), how.skip) for name in names}
+            merges = path.suffix.lower() != ".ods"
+            sheets = {name: _rows(book, name, merges)[how.skip :] for name in names}
     except calamine.CalamineError as error:
         raise ValueError(f"the file is not a readable workbook ({error})") from None
 
     keys = set(map(cells.name_key, wanted))
 
     def merit(rows: list[list[str]]) -> tuple[bool, int, bool]:
-        head = [cell for row in rows[: layout.HEAD_ROWS] for cell in row if cell]
+        head = [cell for row in rows[:HEAD_ROWS] for cell in row if cell]
         named = keys & set(map(cells.name_key, head))
         return len(rows) > 1, len(named), sum(map(cells.is_value, head)) > 2
 
@@ -75,15 +77,23 @@ def open_workbook(path: Path, how: Reading, wanted: Sequence[str]) -> Sheet:
         )
     notes: dict[str, None] = {f"read the sheet {best[0]!r}": None} if len(sheets) > 1 else {}
     rows = sheets[best[0]] if best else []
-    found = layout.find_layout(rows[: layout.HEAD_ROWS], how, notes)
-    table = layout.text_table(rows[found.start :], len(found.names))
-    return Sheet(found.names, lambda _: layout.only_data([table], found.names, notes), notes, 0)
+    found = find_layout(rows[:HEAD_ROWS], None, how, notes)
+    table = text_table(rows[found.start :], len(found.names))
+    return Sheet(found.names, lambda _: only_data([table], found.names, notes), notes, 0)
 
 
-def _rows(sheet: Any, skip: int) -> list[list[str]]:
+def _rows(book: Any, name: str, merges: bool) -> list[list[str]]:
+    """A cell that is merged down over several rows belongs to each."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
     if not sheet.start:
         return []
-    return [list(map(_text, row)) for row in sheet.to_python()[max(skip - sheet.start[0], 0) :]]
+    top, left = sheet.start
+    rows = [list(map(_text, row)) for row in [()] * top + sheet.to_python()]
+    for (first, column), (last, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[first + 1 : last + 1]:
+            if first >= top and 0 <= column - left < len(row):
+                row[column - left] = rows[first][column - left]
+    return rows
 
 
 def _text(value: object) -> str:

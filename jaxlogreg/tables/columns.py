@@ -115,12 +115,13 @@ def spellings(sample: list[str], how: Reading) -> Counter[str]:
 def _mostly(numbers: dict[str, cells.Number], present: Counter[str]) -> bool:
     """Whether these are numbers with stray words, rather than levels such as 1, 2 and 3+."""
     words = {text: count for text, count in present.items() if text not in numbers}
+    fractional = any(value % 1 for found in numbers.values() for value in found.values.values())
     if len(numbers) > _FEW_LEVELS:
-        return len(numbers) > len(words)
+        serials = len(words) > _FEW_LEVELS and 2 * len(present) > present.total() and not fractional
+        return len(numbers) > len(words) and not serials  # 17463, PC 17599, A/5 21171
     graded = all(count > 1 and re.search(r"\d", text) for text, count in words.items())
     if words and graded:
         return False
-    fractional = any(value % 1 for found in numbers.values() for value in found.values.values())
     many = fractional and len(numbers) > 2 * len(words)
     return bool(numbers) and (many or 2 * sum(words.values()) <= present.total())
 

@@ -49,7 +49,7 @@ def parse(written: list[str], day_first: bool, serial: bool) -> dict[str, dateti
 
 
 def as_text(moments: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(moments.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
+    return pc.replace_substring_regex(moments.cast(pa.string()), r"( 00:00:00)?\.0+Z?$", "")
 
 
 def as_days(moments: pa.ChunkedArray) -> pa.ChunkedArray:

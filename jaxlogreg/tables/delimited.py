@@ -4,25 +4,27 @@ import csv
 import io
 import re
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 import charset_normalizer
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from jaxlogreg.tables import layout
-from jaxlogreg.tables.layout import Layout, Sheet
+from jaxlogreg.tables import sheets
+from jaxlogreg.tables.header import Layout, find_layout
 from jaxlogreg.tables.options import ALIGNED, Reading
+from jaxlogreg.tables.sheets import Sheet
 
 _HEAD_BYTES = 2**22
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
 """In order of preference: a few accents among numbers fit many code pages equally well."""
 _QUOTED_OR_DECIMAL_COMMA = re.compile(
-    r'"[^"]*"|(?<=[;|\s])[-+]?[\d.]+,\d+(?![\d,.])|^[-+]?[\d.]+,\d+(?=[;|\t ])', re.MULTILINE
+    r'"[^"]*"|(?:(?<=[;|\t])|(?<=[\d ] ))[-+]?[\d.]+,\d+(?![\d,.])'
+    r"|(?<![^\r\n]) ?[-+]?[\d.]+,\d+(?=[;|\t]| +[-+\d]|  +\w)"
 )
 
 
@@ -47,17 +49,17 @@ def open_text(path: Path, how: Reading) -> Sheet:
             raise _unreadable(error, encoding, how) from None
 
     try:
-        first_lines = list(islice(lines(), layout.HEAD_ROWS))
+        first_lines = list(islice(lines(), sheets.HEAD_ROWS))
         separator = how.separator or _separator(first_lines)
         split = _Splitter(separator, first_lines)
         numbered = list(split.numbered(first_lines))
     except (UnicodeError, csv.Error) as error:
         raise _unreadable(error, encoding, how) from None
-    found = layout.find_layout([row for row, _ in numbered], how, notes)
+    found = find_layout([row for row, _ in numbered], separator, how, notes)
     above = numbered[found.start - 1][1] if found.start else 0
     shape = _Shape(found, separator, notes, how)
     body = [row for row, _ in numbered[found.start :] if any(map(str.strip, row))]
-    regular = all(len(row) == len(found.names) or layout.is_aside(row) for row in body)
+    regular = all(len(row) == len(found.names) or sheets.is_aside(row) for row in body)
     quotes = b'"' in head
 
     def chunks(small: bool) -> Iterator[pa.Table]:
@@ -72,7 +74,7 @@ def open_text(path: Path, how: Reading) -> Sheet:
             )
             tables = _parsed_by_arrow(path, options, shape, quotes, small)
         checked = (shape.with_closed_quotes(table, quotes) for table in explained(tables))
-        return layout.only_data(checked, found.names, notes)
+        return sheets.only_data(checked, found.names, notes)
 
     packed = path.suffix.lower() in (".gz", ".bz2", ".zst", ".lz4")
     return Sheet(found.names, chunks, notes, path.stat().st_size * (4 if packed else 1), separator)
@@ -83,7 +85,8 @@ def _bytes(path: Path) -> pa.NativeFile:
 
 
 def _encoding(head: bytes, how: Reading) -> str:
-    if head.isascii() and head.count(0) < len(head) / 4:
+    # Valid UTF-8 is never an accident, but the detector rejects it if the text reads oddly.
+    if head.decode(errors="ignore").encode() == head and 4 * head.count(0) <= len(head):
         return "utf_8"
     matches = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS)
     possible = {name for match in matches for name in match.could_be_from_charset}
@@ -97,22 +100,24 @@ def _encoding(head: bytes, how: Reading) -> str:
 
 
 def _separator(lines: list[str]) -> str:
-    """DuckDB's verdict on the lines furthest from any title, with their decimal commas hidden."""
-    import duckdb
-
+    """Judged on the lines furthest from any title, with quotes and decimal commas hidden."""
     masked = _QUOTED_OR_DECIMAL_COMMA.sub("0", "".join(lines)).replace('"', "").replace("\0", "")
     sample = [line for line in re.split("[\r\n]", masked) if line.strip() and line[0] != "#"][-60:]
-    if not sample:
-        return ","
+    common = [mark for mark in ",;|\t" if 2 * sum(mark in line for line in sample) > len(sample)]
+    if common:
+        return _sniffed(sample) if len(common) > 1 else common[0]
+    return ALIGNED if 2 * sum(len(line.split()) > 1 for line in sample) > len(sample) else "\t"
+
+
+def _sniffed(sample: list[str]) -> str:
+    import duckdb
+
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={**offline}) as database:
         file = Path(folder, "sample.csv")
         file.write_bytes("\n".join(line[:10_000] for line in sample).encode() + b"\n")
         query = "SELECT Delimiter FROM sniff_csv(?, null_padding = true, all_varchar = true)"
-        ((separator,),) = database.execute(query, [str(file)]).fetchall()
-    if 2 * sum(separator in line for line in sample) > len(sample):
-        return separator
-    return ALIGNED if 2 * sum(len(line.split()) > 1 for line in sample) > len(sample) else "\t"
+        return database.execute(query, [str(file)]).fetchall()[0][0]
 
 
 def _unreadable(error: Exception, encoding: str, how: Reading) -> ValueError:
@@ -129,9 +134,8 @@ class _Splitter:
 
     def __init__(self, separator: str, head: list[str]) -> None:
         self.separator = separator
-        self.width = max(
-            Counter(len(line.split()) for line in head if line.strip()).most_common(1) or [(0, 0)]
-        )[0]
+        widths = [len(line.split()) for line in head if line.strip()]
+        self.width = mode(reversed(widths or [0]))
 
     def numbered(self, lines: Iterable[str]) -> Iterator[tuple[list[str], int]]:
         """Each row, with the number of its last line."""
@@ -157,19 +161,19 @@ class _Shape:
     def __init__(self, found: Layout, separator: str, notes: dict[str, None], how: Reading) -> None:
         self.width, self.separator, self.notes, self.how = len(found.names), separator, notes, how
         self.shortest = self.width if separator == ALIGNED else found.shortest
-        self.schema = layout.text_schema(self.width)
+        self.schema = sheets.text_schema(self.width)
 
     def skips(self, row: list[str]) -> bool:
         if not any(cell.strip(" \t\xa0\x1a\0") for cell in row):
             return True
-        if layout.is_aside(row) and len(self.notes) < layout.HEAD_ROWS:
-            self.notes[f"skipped, as not a row of data: {layout.quoted(row)}"] = None
+        if sheets.is_aside(row) and len(self.notes) < sheets.HEAD_ROWS:
+            self.notes[f"skipped, as not a row of data: {sheets.quoted(row)}"] = None
             return True
         return False
 
     def misfit(self, row: list[str], line: str) -> ValueError:
         return ValueError(
-            f"{line} has {len(row)} fields where the table has {self.width}: {layout.quoted(row)}. "
+            f"{line} has {len(row)} fields where the table has {self.width}: {sheets.quoted(row)}. "
             f"Mend it, or if {self.separator!r} is not the separator, use "
             f"{self.how.option('separator')}."
         )
@@ -179,11 +183,11 @@ class _Shape:
             kept = []
             for row, line in part:
                 fits = len(row) >= self.shortest and not any(map(str.strip, row[self.width :]))
-                if fits and not (row[0].startswith("#") and layout.is_remark(row)):
+                if fits and not (row[0].startswith("#") and sheets.is_remark(row)):
                     kept.append(row)
                 elif not self.skips(row):
                     raise self.misfit(row, f"line {above + line:,}")
-            yield layout.text_table(kept, self.width)
+            yield sheets.text_table(kept, self.width)
 
     def with_closed_quotes(self, table: pa.Table, anywhere: bool) -> pa.Table:
         """A quote left open swallows the rows after it, and leaves the table looking whole."""
@@ -193,7 +197,7 @@ class _Shape:
             swallowed = pc.match_substring_regex(column, row)
             if pc.any(swallowed).as_py():
                 cell = column.filter(swallowed)[0].as_py()
-                raise ValueError(f"a quote is left open before {layout.quoted([cell])}")
+                raise ValueError(f"a quote is left open before {sheets.quoted([cell])}")
         return table
 
 

@@ -15,9 +15,10 @@ from jaxlogreg import limits
 from jaxlogreg.tables import binary, cells, columns, delimited
 from jaxlogreg.tables.columns import Column
 from jaxlogreg.tables.conversion import convert
+from jaxlogreg.tables.header import placeholders
 from jaxlogreg.tables.identifiers import looks_like_identifier
-from jaxlogreg.tables.layout import Sheet, placeholders
 from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.sheets import Sheet
 from jaxlogreg.text import listed
 
 MOST_COLUMNS = 4 * limits.MOST_COEFFICIENTS

@@ -1,0 +1,123 @@
+"""A file's rows before its columns have types, and which of them are not data."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxlogreg.tables import cells
+
+HEAD_ROWS = 200
+"""The header must be among this many first rows."""
+CHUNK_BYTES = 2**24
+_FOOTER_ROWS = 20
+_SUMMARY = re.compile(
+    r"(grand |sub)?(totals?|totale?|totaal|sum|summe|somme|suma|gesamt|average|mean|median"
+    r"|mittelwert|moyenne|count|std|sd|min|max)( .*|:)?",
+    re.IGNORECASE,
+)
+
+
+class Sheet(NamedTuple):
+    """A file's table before its columns have types."""
+
+    names: list[str]
+    """As written, so they may be empty or repeated."""
+    chunks: Callable[[bool], Iterator[pa.Table]]
+    """Reads the rows afresh, with columns named by position: in small tables if given True."""
+    notes: dict[str, None]
+    """Decisions worth telling the user, in order and each once."""
+    size: int
+    """About how many bytes the rows take."""
+    separator: str | None = None
+
+
+def quoted(row: Sequence[str | None]) -> str:
+    text = " | ".join(cell for cell in row if cell)
+    return repr(text if len(text) <= 70 else text[:69] + "…")
+
+
+def is_remark(row: Sequence[str]) -> bool:
+    """A comment, a rule, a code fence or a count of rows."""
+    first = row[0].strip()
+    if first.startswith("#") and first not in cells.MISSING:
+        return not any(row[1:]) or first[1:2] in ("", " ", "#") and not cells.is_value(row[-1])
+    return re.fullmatch(r"```\w*|[-=+_ ]{4,}|\(\d+ rows?\)", "".join(row).strip()) is not None
+
+
+def is_aside(row: Sequence[str]) -> bool:
+    """Whether a row that does not have the table's shape is a remark or a total, and not data."""
+    filled = [cell for cell in map(cells.tidy, row) if cell]
+    wordy = not any(map(cells.is_value, filled))
+    lone = wordy and (len(filled) == 1 or filled[0].endswith(":"))
+    return lone or is_remark(row) or _SUMMARY.fullmatch(filled[0]) is not None
+
+
+def only_data(
+    tables: Iterable[pa.Table], names: list[str], notes: dict[str, None]
+) -> Iterator[pa.Table]:
+    """Regroups tables of text, without empty rows, repeats of the header, or a footer."""
+    held: list[pa.Table] = []
+    size = 0
+    for table in tables:
+        if size > CHUNK_BYTES:
+            rows = pa.concat_tables(held)
+            ready = max(len(rows) - _FOOTER_ROWS, 0)
+            yield rows[:ready]
+            held, size = [rows[ready:]], 0
+        held.append(_without_blanks(table, names))
+        size += table.nbytes
+    if held:
+        yield _without_footer(pa.concat_tables(held), notes)
+
+
+def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
+    blank = repeat = None
+    for column, name in zip(table.columns, names, strict=True):
+        text = pc.utf8_trim(column, " \t\xa0\x1a\ufeff")
+        here = pc.equal(text, ""), pc.equal(text, name)
+        blank = here[0] if blank is None else pc.and_(blank, here[0])
+        repeat = here[1] if repeat is None else pc.and_(repeat, here[1])
+        if not pc.any(pc.or_(blank, repeat)).as_py():
+            return table
+    return table.filter(pc.invert(pc.or_(blank, repeat)))
+
+
+def _without_footer(table: pa.Table, notes: dict[str, None]) -> pa.Table:
+    tail = table[max(len(table) - HEAD_ROWS, 0) :]
+    rows = [list(map(str.strip, row)) for row in zip(*tail.to_pydict().values(), strict=True)]
+    end = len(rows)
+    while end > max(len(rows) - _FOOTER_ROWS, 1) and _is_footer(rows[end - 1], rows[: end - 1]):
+        end -= 1
+    notes |= {f"skipped below the data: {quoted(row)}": None for row in rows[end:]}
+    return table[: len(table) - len(rows) + end]
+
+
+def _is_footer(row: list[str], above: list[list[str]]) -> bool:
+    j, label = next(((j, cell) for j, cell in enumerate(row) if cell), (0, ""))
+    others = [other[j] for other in above if other[j] and not _SUMMARY.fullmatch(other[j])]
+    if is_remark(row):
+        return True
+    if cells.is_value(label) or cells.is_missing_number(label) or not others:
+        return False
+    if any(other[j].casefold() == label.casefold() for other in above):
+        return False
+    among_numbers = 2 * sum(map(cells.is_value, others[:30])) > len(others[:30])
+    if _SUMMARY.fullmatch(label):
+        # Max may be someone's name, and "Total Energies" a firm's.
+        plain = label.casefold().rstrip(":") in ("total", "totals", "grand total", "sum", "summe")
+        gaps = any(not cell and above[0][k] for k, cell in enumerate(row))
+        return plain or among_numbers or gaps
+    return j == 0 and not any(row[1:]) and len(row) > 1 and (among_numbers or " " in label)
+
+
+def text_schema(width: int) -> pa.Schema:
+    return pa.schema([(str(j), pa.string()) for j in range(width)])
+
+
+def text_table(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
+    """Rows of cells as a table, each padded or cut to the width."""
+    columns = [[row[j] if j < len(row) else "" for row in rows] for j in range(width)]
+    return pa.table(columns, schema=text_schema(width))
