@@ -24,6 +24,8 @@ class Contest(NamedTuple):
     entrants: dict[str, Callable[[], Any]]
     expected: np.ndarray | None = None
     target: float | None = None
+    x: float | None = None
+    """Its place along a suite's axis, if the suite is a curve."""
 
 
 def run(contest: Contest, seconds: float) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def run(contest: Contest, seconds: float) -> dict[str, Any]:
             times[name].append(timed(contest.entrants[name])[0])
     for name, each in times.items():
         results[name] |= {"warm_s": median(each), "peak_bytes": _peak_bytes(contest.entrants[name])}
-    record = {"name": contest.name, "target": contest.target, "entrants": results}
+    record = {"name": contest.name, "target": contest.target, "x": contest.x, "entrants": results}
     rivals = [name for name in times if not name.startswith(OURS)]
     if rivals and OURS in times:
         best = min(rivals, key=lambda name: results[name]["warm_s"])

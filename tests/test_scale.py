@@ -132,7 +132,7 @@ def test_a_memmap_is_not_loaded_whole(tmp_path):
     fit = jlr.fit(mapped, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < X.nbytes / 2
+    assert peak < 2**26 < X.nbytes
     assert_same_fit(fit, expected, 1e-9)
 
 

@@ -79,6 +79,24 @@ def test_a_far_outlier_is_not_separation(placeholder, row):
     np.testing.assert_allclose(fit.stderr, rest.bse, rtol=1e-7)
 
 
+@pytest.mark.parametrize("placeholder", [1e10, 1e15])
+def test_a_mislabelled_outlier_pins_its_slope_near_zero(placeholder):
+    rest = glm(X[1:, 1:], y[1:])
+    pull = (y[1:] - rest.fittedvalues) @ X[1:, 0]
+    design, labels = X.copy(), y.copy()
+    design[0, 0], labels[0] = placeholder, pull < 0
+    fit = jlr.fit(design, labels)
+    np.testing.assert_allclose(fit.coef[[0, 2]], rest.params, rtol=1e-7)
+    assert abs(fit.predict_logit(design)[0]) == pytest.approx(
+        np.log(placeholder / abs(pull)), rel=1e-7
+    )
+
+
+def test_timestamps_a_millisecond_out_of_order_are_not_separated():
+    times = 1.7e12 + np.array([-9e4, -3e4, 0, 1, 2e4, 8e4])
+    assert jlr.fit(times, [0, 0, 1, 0, 1, 1]).status == Status.CONVERGED
+
+
 @pytest.mark.parametrize("unit", [1e-120, 1e-9, 1e120])
 def test_units_do_not_matter(unit):
     np.testing.assert_allclose(jlr.fit(X * [unit, 1], y).coef * [1, unit, 1], glm(X, y).params)

@@ -69,7 +69,9 @@ def newton(
 
     first = loop.begin(lax.stop_gradient(start), 1), jnp.zeros_like(start)
     state, _ = lax.while_loop(lambda carry: carry[0].signal == loop.RUNNING, attempt, first)
-    converged = state.signal == SETTLED
+    # Toward a point of inflection steps shrink too, but the Hessian keeps changing with each.
+    change = _times(state.inverse, sums(state.theta).hessian - state.hessian)
+    converged = (state.signal == SETTLED) & (abs(jnp.trace(_times(change, change))) < 0.01)
     theta = _implicit(value, state.theta, converged)
     status = jnp.where(converged, Status.CONVERGED.value, Status.NOT_CONVERGED.value)
     return Solution(unravel(theta), value(theta), status, state.n_iter)

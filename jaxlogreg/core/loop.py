@@ -29,6 +29,8 @@ class Sums(NamedTuple):
     hessian: Float[Array, "d d *fits"]
     reach: Float[Array, "d *fits"]
     """The most that a unit change in each coefficient moves any row's logit."""
+    terms: Float[Array, "d *fits"] | float = 0.0
+    """The summed magnitude of the gradient's terms, which sets its rounding error. Zero if unknown."""
 
 
 class State(NamedTuple):
@@ -103,15 +105,15 @@ def _judge(
     eps = _eps(sums.cost)
     variance = diagonal(inverse)
     movement = (abs(newton_step) * sums.reach).sum(0)
-    noise = eps * (sums.reach**2 * variance).sum(0)
-    small = movement <= jnp.maximum(tol, noise * jnp.minimum(abs(sums.cost), 1))
+    # How far rounding alone can move a logit. If that was measured, no step can be asked to beat it.
+    measured = eps * (sums.reach * variance * sums.terms).sum(0)
+    noise = jnp.where(measured > 0, measured, eps * (sums.reach**2 * variance).sum(0))
+    small = (movement <= jnp.maximum(tol, 4 * measured)) & (noise < eps**0.2)
     # Variance inflation factors measure the digits that the inverse has lost.
     sound = (variance * diagonal(sums.hessian)).max(0) < eps**-0.42
     usable = sound if rules.invert is positive_definite else jnp.isfinite(movement)
     judged = sums.cost < jnp.inf
-    signal = jnp.where(
-        small & sound & (noise < 1e-3), SETTLED, jnp.where(usable, RUNNING, DOUBTFUL)
-    )
+    signal = jnp.where(small & sound, SETTLED, jnp.where(usable, RUNNING, DOUBTFUL))
     return jnp.where(spent, SPENT, jnp.where(judged, signal, RUNNING)).astype(jnp.int32)
 
 
@@ -119,7 +121,11 @@ def _shorten(state: State, rise: Array, rules: Rules) -> State:
     """Halve the step. J grows linearly far out, so a huge rise tells how much more to cut."""
     cut = jnp.clip(4 * (abs(state.cost) + 1) / jnp.where(rise < jnp.inf, rise, 1e3), 1e-9, 0.5)
     length = state.length * cut
-    hopeless = (state.cost == jnp.inf) | (length < _eps(rise) ** 4) | (not rules.line_search)
+    hopeless = (
+        (state.cost == jnp.inf)
+        | (length < jnp.finfo(rise.dtype).tiny ** 0.5)
+        | (not rules.line_search)
+    )
     signal = jnp.where((state.signal == RUNNING) & hopeless, DOUBTFUL, state.signal)
     return state._replace(length=length, signal=signal)
 

@@ -51,7 +51,7 @@ class Problem(NamedTuple):
     def step(self, state: State, sums: Partial, exact: Array | bool = True) -> State:
         """Normalise and penalise the sums at the trial point, and take the loop's step."""
         theta, total = loop.trial(state), self.n_obs.astype(self.dtype)
-        cost, gradient, hessian, reach = sums.complete(
+        cost, gradient, hessian, reach, _ = sums.complete(
             theta, total, self.start["penalty"].astype(self.dtype)
         )
         if self.method.held:
@@ -62,7 +62,13 @@ class Problem(NamedTuple):
                 jnp.where(free[:, None] & free, hessian, identity),
             )
         tol = self.start["tol"].astype(self.dtype)
-        whole = Sums(jnp.where(exact, cost, jnp.inf), gradient, hessian, reach)
+        whole = Sums(
+            jnp.where(exact, cost, jnp.inf),
+            gradient,
+            hessian,
+            reach,
+            self.start["terms"].astype(self.dtype),
+        )
         return loop.step(state, whole, tol, self.start["max_iter"], self.method.rules)
 
     def run(self, sweep: Callable[[Array, Array], Partial]) -> Float[Array, "fits record"]:

@@ -25,6 +25,7 @@ START: Fields = (
     ("l2", 0),  # handed through to the estimates
     ("coef", 1),
     ("centre", 1),  # what was subtracted from the columns after the intercept's
+    ("terms", 1),  # see loop.Sums
     ("penalty", 2),  # J gains ½ θᵀ penalty θ; a matrix, so that it survives a rotation
 )
 

@@ -7,7 +7,9 @@ import numpy as np
 from jaxlogreg.engine.rows import Rows
 
 ROUNDING = 1e-12
-"""A sum this small beside its own terms counts as zero."""
+"""A column that a combination of others matches this closely, beside its terms, is determined."""
+
+_TIE = 3e-14  # the same for one row, where no error builds up
 
 
 class Coordinates(NamedTuple):
@@ -18,12 +20,17 @@ class Coordinates(NamedTuple):
     direction: np.ndarray | None = None
     """Rows whose logit moves along this direction, in the user's coordinates, are left out."""
 
-    def rotate(self, rows: Rows) -> Rows:
-        """The rows in these coordinates. There must be a basis."""
-        assert self.basis is not None
+    def centred(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The design (B, d, n) before the basis is applied, and the weights."""
         columns, weights = counted(rows, self.centre is not None, self.direction)
         if self.centre is not None:
             columns[:, 1:] -= self.centre[..., None] * columns[:, :1]
+        return columns, weights
+
+    def rotate(self, rows: Rows) -> Rows:
+        """The rows in these coordinates. There must be a basis."""
+        assert self.basis is not None
+        columns, weights = self.centred(rows)
         offset = None if rows.offset is None else np.where(weights > 0, rows.offset, 0)
         return Rows((self.basis.mT @ columns).mT, rows.y, weights, offset)
 
@@ -70,7 +77,7 @@ class Coordinates(NamedTuple):
 def movement(directions: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """directions @ columns, with zero wherever the result is only that row's rounding error."""
     moves = directions @ columns
-    return np.where(abs(moves) > ROUNDING * (abs(directions) @ abs(columns)), moves, 0)
+    return np.where(abs(moves) > _TIE * (abs(directions) @ abs(columns)), moves, 0)
 
 
 def limit_logits(finite_part: np.ndarray, direction: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -33,18 +33,17 @@ class GradientDescent(NamedTuple):
         l2 = np.broadcast_to(penalty[:, None] * (np.arange(d) >= plan.intercept), (size, d))
         white = _whitened(source, plan, l2)
         theta = np.zeros(l2.shape) + (0 if init is None else init)
-        columns, weights = counted(rows, plan.intercept)
-        offset = np.zeros(weights.shape) if rows.offset is None else rows.offset
+        offset = np.zeros(rows.y.shape) if rows.offset is None else rows.offset
         assert white.basis is not None
         automatic = self.learning_rate is None and self.optimizer is None
         if automatic:
             coordinates = white
             theta = white.from_user(theta * white.basis.any(1))
-            if white.centre is not None:
-                columns[:, 1:] -= white.centre[..., None] * columns[:, :1]
+            columns, weights = white.centred(rows)
             basis, gauge = white.basis, np.broadcast_to(np.eye(d), white.basis.shape)
         else:
             coordinates = Coordinates(None)
+            columns, weights = counted(rows, plan.intercept)
             basis, gauge = None, white.uncentre(white.basis)
 
         # Rows of zero weight round the shape up, so that a new row count rarely recompiles.

@@ -23,6 +23,8 @@ class Survey(NamedTuple):
     """The point of each column's range nearest zero, so that centring never costs a row digits."""
     scale: np.ndarray
     """A power of two near each column's typical size, whatever its outliers."""
+    outlier: np.ndarray
+    """The largest value of any column, as a multiple of that column's scale."""
 
 
 def survey(source: Source, intercept: bool) -> Survey:
@@ -42,7 +44,8 @@ def survey(source: Source, intercept: bool) -> Survey:
         summarise, lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))
     )
     centre = np.clip(0, low, high)[:, 1:] if intercept else None
-    return Survey(finite, centre, np.ldexp(1.0, exponents // np.maximum(count, 1)))
+    scale = np.ldexp(1.0, exponents // np.maximum(count, 1))
+    return Survey(finite, centre, scale, (np.maximum(high, -low) / scale).max(1, initial=1))
 
 
 def triangle(
@@ -122,12 +125,13 @@ def whitened(centre: np.ndarray | None, basis: np.ndarray) -> Coordinates:
 
 def rewhiten(basis: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     """An upper-triangular basis in which this Hessian is the identity, as far as it has digits."""
-    usable = np.isfinite(hessian).all((1, 2), keepdims=True)
-    hessian = np.where(usable, hessian, np.eye(basis.shape[1]))
-    size = np.sqrt(np.maximum(abs(np.diagonal(hessian, axis1=1, axis2=2)), 1e-30))
-    values, vectors = np.linalg.eigh(hessian / size[:, None] / size[..., None])
-    root = np.sqrt(np.maximum(abs(values), 1e-14))[..., None] * vectors.mT
-    inverse = np.triu(np.linalg.inv(np.linalg.qr(root, mode="r")))
+    identity = np.eye(basis.shape[1])
+    diagonal = abs(hessian.diagonal(0, 1, 2))
+    usable = np.isfinite(hessian).all((1, 2)) & (diagonal > 1e-100).all(1)
+    size = np.sqrt(np.where(usable[:, None], diagonal, 1))
+    scaled = np.where(usable[:, None, None], hessian / size[:, None] / size[..., None], identity)
+    shift = 1e-15 * len(identity) ** 2 - 2 * np.minimum(np.linalg.eigvalsh(scaled)[:, :1, None], 0)
+    inverse = np.triu(np.linalg.inv(np.linalg.cholesky(scaled + shift * identity).mT))
     return basis @ (inverse / size[..., None]) * basis.any(1, keepdims=True)
 
 

@@ -7,8 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlogreg.core import sweep
+from jaxlogreg.engine.coordinates import Coordinates
+from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.stacked import host
-from jaxlogreg.objective import Loss
+from jaxlogreg.objective import Loss, logistic_loss
 
 _BLOCK = 2**14
 
@@ -28,3 +31,23 @@ def row_derivatives(loss: Loss, z: np.ndarray, y: np.ndarray | float) -> np.ndar
         for first in range(0, z.size, _BLOCK):
             results[:, first : first + _BLOCK] = _block(loss, pairs[:, first : first + _BLOCK])
     return results[:, : z.size].reshape(3, *z.shape)
+
+
+def gradient_terms(
+    source: Source, coordinates: Coordinates, theta: np.ndarray, loss: Loss
+) -> np.ndarray:
+    """The summed magnitudes of all that is rounded on the way to each entry of the gradient."""
+    basis = coordinates.basis
+    assert basis is not None
+
+    def magnitudes(rows: Rows) -> np.ndarray:
+        columns, weights = coordinates.centred(rows)
+        offset = 0 if rows.offset is None else np.where(weights > 0, rows.offset, 0)
+        rotated = basis.mT @ columns
+        _, slope, curvature = abs(row_derivatives(loss, np.vecmat(theta, rotated) + offset, rows.y))
+        blur = np.vecmat(abs(theta), abs(rotated)) + abs(offset)
+        # Another loss may find its slope by a subtraction that leaves nothing of a small one.
+        slope = slope if loss is logistic_loss else np.maximum(slope, 1)
+        return np.matvec(abs(basis.mT) @ abs(columns), weights * (slope + curvature * (1 + blur)))
+
+    return source.fold(magnitudes, np.add)

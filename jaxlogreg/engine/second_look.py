@@ -12,6 +12,7 @@ from jaxlogreg.core.routes import Method
 from jaxlogreg.engine import geometry
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.rowwise import gradient_terms
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.stepwise import advance
 from jaxlogreg.engine.tables import Progress, Start
@@ -21,6 +22,11 @@ _STEPS_PER_ROUND = 10
 _MOST_ROUNDS = 100
 # After this many rounds without a step, a fit gets the solver for singular Hessians, then gives up.
 _STALLED, _STUCK = 2, 4
+_FAR = 1e5
+# A fit that is still open by then gets its rounding error measured, rather than bounded.
+_ROUNDS_BEFORE_MEASURING = 2
+# Rounds that J need not fall in. A far outlier earns more: Newton moves its logit by one a step.
+_IDLE = 4
 
 
 def second_look(source: Source, plan: Plan, out: Progress) -> None:
@@ -53,13 +59,18 @@ class _Look:
         size, d = self.l2.shape
         self.basis, self.null = np.zeros((2, size, d, d))
         self.steps = out.n_iter.copy()
-        self.stalls = np.zeros(size, int)
-        self.done = np.zeros(size, bool)
+        self.stalls, self.idle = np.zeros((2, size), int)
+        self.done, self.rounds = np.zeros(size, bool), 0
 
     def drop_dependent_columns(self, fits: np.ndarray) -> None:
         """Choose a basis for the rows that remain, and move the coefficients into it."""
         basis, null = self._dependence(fits, self.out.aliased[fits] == 0)
-        self.basis[fits] = geometry.whitened(self._centre(fits), basis).basis
+        # A rotation would spread a far outlier over every column. Only the Hessian can weigh it.
+        unrotated = (basis.any(1) / self.survey.scale[fits])[:, None] * np.eye(self.out.d)
+        far = self.survey.outlier[fits, None, None] > _FAR
+        self.basis[fits] = np.where(
+            far, unrotated, geometry.whitened(self._centre(fits), basis).basis
+        )
         self.null[fits] = null
         for values in (self.coef, self.step):
             values[fits] -= np.matvec(null, values[fits])
@@ -107,6 +118,12 @@ class _Look:
             out.history[f] if w else [] for f, w in zip(fits, whole, strict=True)
         ]
         source = self.source.take(fits)
+        if self.rounds >= _ROUNDS_BEFORE_MEASURING:
+            start.terms[:] = (
+                gradient_terms(source, coordinates, start.coef, plan.method.loss)
+                / start.n_obs[:, None]
+            )
+        self.rounds += 1
         state = likelihood = advance(source, plan, start, coordinates, paths)
         settled, hessian = state.signal == SETTLED, state.hessian
         if plan.method.rules.invert is inverse.absolute and settled.any():
@@ -121,6 +138,9 @@ class _Look:
             for path, first, shift in zip(paths or [], before, shifts, strict=False):
                 for point in path[int(first) :]:
                     point[0] += shift
+        self.idle[fits] = np.where(
+            abs(state.cost / out.cost[fits] - 1) < 1e-12, self.idle[fits] + 1, 0
+        )
         out.cost[fits], out.loglik[fits] = state.cost, likelihood.loglik
         out.finite_cov[fits] = coordinates.covariance(likelihood.finite_cov)
         self.coef[fits] = coordinates.to_user(state.coef)
@@ -131,6 +151,7 @@ class _Look:
         self.done[fits] = settled
         patience = _STUCK if plan.method.rules.line_search else _STALLED
         going = ~settled & (self.steps[fits] < plan.max_iter) & (self.stalls[fits] < patience)
+        going &= self.idle[fits] < _IDLE + np.log(self.survey.outlier[fits]) / 5
         if going.any():
             self.basis[fits[going]] = geometry.rewhiten(self.basis[fits[going]], hessian[going])
         return fits[going]

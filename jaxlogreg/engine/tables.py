@@ -89,6 +89,7 @@ class Start(Table):
     l2: np.ndarray
     coef: np.ndarray
     centre: np.ndarray
+    terms: np.ndarray
     penalty: np.ndarray
 
     @classmethod

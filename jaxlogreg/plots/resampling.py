@@ -52,5 +52,13 @@ def significance(p_values: np.ndarray, ax: Axes | None) -> Axes:
 def _mark(ax: Axes, marks: Mapping[str, Any]) -> None:
     for (label, places), style in zip(marks.items(), ("-", "--"), strict=False):
         finite = [place for place in places if np.isfinite(place)]
-        ax.vlines(finite, 0, 1, "C3", style, label, transform=ax.get_xaxis_transform())  # type: ignore[arg-type]
+        ax.vlines(
+            finite,
+            0,
+            1,
+            colors="C3",
+            linestyles=style,
+            label=label,
+            transform=ax.get_xaxis_transform(),
+        )  # type: ignore[arg-type]
     ax.legend()
