@@ -343,13 +343,24 @@ def test_parquet_types(read):
     assert first == [1.5, "b", True, datetime.datetime(2024, 1, 31)]
 
 
-def test_a_cell_that_the_sample_missed_is_still_judged(column):
-    many = list(map(str, range(3_000)))
+@pytest.mark.parametrize("fraction", ["", ".25"])
+def test_a_cell_that_the_sample_missed_is_still_judged(column, fraction):
+    many = [f"{row}{fraction}" for row in range(3_000)]
+    assert column(*many, "NA", "", "nan")[-4:] == [float(many[-1]), None, None, None]
     assert column(*many, "2,5")[-1] == 2.5
     assert column(*["NA"] * 3_000, "word")[-1] == "word"
-    for last, message in [("oops", "'oops' in data row 3,001"), ("1,234", "decimal=")]:
-        with pytest.raises(ValueError, match=message):
-            column(*many, last)
+    with pytest.raises(ValueError, match="'oops' in data row 3,001"):
+        column(*many, "oops")
+
+
+def test_doubt_that_the_sample_missed(column):
+    with pytest.raises(ValueError, match="decimal="):
+        column(*range(3_000), "1,234")
+
+
+def test_empty_rows_and_a_total_far_below_plain_numbers(read):
+    frame = read("a,k,b\n" + "1.5,p,2.5\n" * 300 + ",,\n3.5,q,\n,Total,750\n")
+    assert (len(frame), frame["a"].iloc[-1]) == (301, 3.5)
 
 
 def test_chunks_hold_every_row_once_and_no_footer(tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ def run(
     encoding = fit.about.encoding
     names = encoding.columns if encoding else list(fit.about.features)
     offset = offset or fit.about.offset_column
-    table = open_table(path, how, names, stream)
+    table = open_table(path, how, names, stream, verbatim=True)
     sources = {name: table.find(name) for name in (*names, offset) if name is not None}
     _expect_types(fit, table, sources, offset)
     incomplete = 0

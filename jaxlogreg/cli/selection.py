@@ -19,10 +19,12 @@ STREAM_ABOVE_BYTES = 2**30
 _NOT_FEATURES = {"empty": "no values", "date": "dates", "unusable": "not numbers or text"}
 
 
-def open_table(path: Path, how: Reading, wanted: Sequence[str], stream: bool | None) -> Table:
+def open_table(
+    path: Path, how: Reading, wanted: Sequence[str], stream: bool | None, verbatim: bool = False
+) -> Table:
     """The file, read or surveyed."""
     with importing_jax():
-        table = Table(path, how, wanted)
+        table = Table(path, how, wanted, verbatim)
         table.streamed = table.sheet.size > STREAM_ABOVE_BYTES if stream is None else stream
         table.how = replace(how, categorical=find_all(table, how.categorical))
         table.columns  # noqa: B018

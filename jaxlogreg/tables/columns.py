@@ -46,7 +46,7 @@ def of_type(name: str, type: pa.DataType) -> Column:
     """A column that its file has typed already, as something other than text."""
     is_a = pa.types
     if is_a.is_integer(type) or is_a.is_floating(type) or is_a.is_decimal(type):
-        return Column(name, "number", whole=is_a.is_integer(type))
+        return Column(name, "number", marks={"."} if is_a.is_floating(type) else set())
     if is_a.is_timestamp(type) or is_a.is_date(type):
         return Column(name, "date")
     if is_a.is_boolean(type):
@@ -58,15 +58,21 @@ def is_missing(text: str, how: Reading) -> bool:
     return text in how.missing or (text in cells.MISSING and text not in how.not_missing)
 
 
+def of_plain_numbers(name: str, sample: list[str]) -> Column | None:
+    """The quick verdict on numbers as programs write them."""
+    joined = "\n".join(sample) + "\n"
+    if not _PLAIN.fullmatch(joined):
+        return None
+    if not re.search("[.eE]", joined):
+        return _serial_or(Column(name, "number", whole=True), sample)
+    proven = _POINT.search(joined)
+    return _serial_or(Column(name, "number", marks={"."}), sample) if proven else None
+
+
 def of_text(name: str, sample: list[str], how: Reading) -> Column:
     """When in doubt it is a number, since reading numbers refuses any cell that is not one."""
-    joined = "\n".join(sample) + "\n"
-    if sample and _PLAIN.fullmatch(joined):
-        whole = not re.search("[.eE]", joined)
-        if not whole and _POINT.search(joined):
-            return _serial_or(Column(name, "number", marks={"."}), sample)
-        if whole:
-            return _serial_or(Column(name, "number", whole=True), sample)
+    if column := of_plain_numbers(name, sample):
+        return column
 
     counts = spellings(sample, how)
     if not counts or set(counts) <= cells.DASHES:

@@ -5,6 +5,7 @@ import io
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from statistics import mode
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jaxlogreg.tables import sheets
+from jaxlogreg.tables.columns import of_plain_numbers
 from jaxlogreg.tables.header import Layout, find_layout
 from jaxlogreg.tables.options import ALIGNED, Reading
 from jaxlogreg.tables.sheets import Sheet
@@ -28,7 +30,8 @@ _QUOTED_OR_DECIMAL_COMMA = re.compile(
 )
 
 
-def open_text(path: Path, how: Reading) -> Sheet:
+def open_text(path: Path, how: Reading, verbatim: bool) -> Sheet:
+    """Unless `verbatim`, a column of plain decimals may arrive as numbers rather than text."""
     with _bytes(path) as stream:
         head = stream.read(_HEAD_BYTES)
     if len(head) == _HEAD_BYTES:
@@ -72,7 +75,8 @@ def open_text(path: Path, how: Reading) -> Sheet:
                 encoding="utf8" if encoding in ("utf_8", "utf-8") else encoding,
                 block_size=max(2**20, 16 * max(map(len, first_lines))),
             )
-            tables = _parsed_by_arrow(path, options, shape, quotes, small)
+            decimals = [] if small or verbatim else _decimal_columns(found.names, body)
+            tables = _parsed_by_arrow(path, options, shape, quotes, small, decimals)
         checked = (shape.with_closed_quotes(table, quotes) for table in explained(tables))
         return sheets.only_data(checked, found.names, notes)
 
@@ -194,6 +198,8 @@ class _Shape:
         mark = f"\\x{ord(self.separator):02x}"
         row = f"[\r\n]([^\r\n{mark}]*{mark}){{{min(max(self.width - 1, 2), 50)}}}"
         for column in table.columns if anywhere else table.columns[-1:]:
+            if column.type != pa.string():
+                continue
             swallowed = pc.match_substring_regex(column, row)
             if pc.any(swallowed).as_py():
                 cell = column.filter(swallowed)[0].as_py()
@@ -201,8 +207,19 @@ class _Shape:
         return table
 
 
+def _decimal_columns(names: list[str], body: list[list[str]]) -> list[str]:
+    columns = zip(*(row for row in body if len(row) == len(names)), strict=True)
+    found = map(of_plain_numbers, names, map(list, columns))
+    return [str(j) for j, column in enumerate(found) if column and column.marks]
+
+
 def _parsed_by_arrow(
-    path: Path, options: pyarrow.csv.ReadOptions, shape: _Shape, quotes: bool, small: bool
+    path: Path,
+    options: pyarrow.csv.ReadOptions,
+    shape: _Shape,
+    quotes: bool,
+    small: bool,
+    decimals: list[str],
 ) -> Iterator[pa.Table]:
     misfits = []
 
@@ -217,6 +234,13 @@ def _parsed_by_arrow(
         delimiter=shape.separator, newlines_in_values=quotes, invalid_row_handler=judge
     )
     as_text = pyarrow.csv.ConvertOptions(column_types=shape.schema)
+    if decimals:
+        # This halves the time of a clean file. One other cell, and all are read as text.
+        types = {f.name: f.type for f in shape.schema} | dict.fromkeys(decimals, pa.float64())
+        typed = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""])
+        with suppress(pa.ArrowInvalid):
+            yield pyarrow.csv.read_csv(_bytes(path), options, parsing, typed)
+            return
     try:
         if small:
             with pyarrow.csv.open_csv(_bytes(path), options, parsing, as_text) as reader:

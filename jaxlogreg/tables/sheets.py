@@ -58,7 +58,7 @@ def is_aside(row: Sequence[str]) -> bool:
 def only_data(
     tables: Iterable[pa.Table], names: list[str], notes: dict[str, None]
 ) -> Iterator[pa.Table]:
-    """Regroups tables of text, without empty rows, repeats of the header, or a footer."""
+    """Regroups tables, without empty rows, repeats of the header, or a footer."""
     held: list[pa.Table] = []
     size = 0
     for table in tables:
@@ -76,8 +76,11 @@ def only_data(
 def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
     blank = repeat = None
     for column, name in zip(table.columns, names, strict=True):
-        text = pc.utf8_trim(column, " \t\xa0\x1a\ufeff")
-        here = pc.equal(text, ""), pc.equal(text, name)
+        if column.type == pa.string():
+            text = pc.utf8_trim(column, " \t\xa0\x1a\ufeff")
+            here = pc.equal(text, ""), pc.equal(text, name)
+        else:
+            here = column.is_null(), column.is_null()
         blank = here[0] if blank is None else pc.and_(blank, here[0])
         repeat = here[1] if repeat is None else pc.and_(repeat, here[1])
         if not pc.any(pc.or_(blank, repeat)).as_py():
@@ -87,7 +90,8 @@ def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
 
 def _without_footer(table: pa.Table, notes: dict[str, None]) -> pa.Table:
     tail = table[max(len(table) - HEAD_ROWS, 0) :]
-    rows = [list(map(str.strip, row)) for row in zip(*tail.to_pydict().values(), strict=True)]
+    texts = [column.cast(pa.string()).fill_null("").to_pylist() for column in tail.columns]
+    rows = [list(map(str.strip, row)) for row in zip(*texts, strict=True)]
     end = len(rows)
     while end > max(len(rows) - _FOOTER_ROWS, 1) and _is_footer(rows[end - 1], rows[: end - 1]):
         end -= 1

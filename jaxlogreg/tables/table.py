@@ -26,14 +26,21 @@ _SAMPLE_ROWS = 1_000
 
 
 class Table:
-    """Opening one reads only its head. `wanted` names help to choose a workbook's sheet."""
+    """Opening one reads only its head. `wanted` names help to choose a workbook's sheet.
+
+    With `verbatim`, `raw_chunks` keeps the spelling of every number in a text file.
+    """
 
     def __init__(
-        self, path: str | os.PathLike[str], how: Reading, wanted: Sequence[str] = ()
+        self,
+        path: str | os.PathLike[str],
+        how: Reading,
+        wanted: Sequence[str] = (),
+        verbatim: bool = False,
     ) -> None:
         self.path, self.how = Path(path), how
         with self._naming_the_file():
-            self.sheet = _open(self.path, how, wanted)
+            self.sheet = _open(self.path, how, wanted, verbatim or bool(how.categorical))
             if len(self.sheet.names) > MOST_COLUMNS:
                 raise ValueError(
                     f"it has {len(self.sheet.names):,} columns, and the limit is {MOST_COLUMNS:,}. "
@@ -181,7 +188,7 @@ class Table:
             raise ValueError(f"{self.path}: {error}") from None
 
 
-def _open(path: Path, how: Reading, wanted: Sequence[str]) -> Sheet:
+def _open(path: Path, how: Reading, wanted: Sequence[str], verbatim: bool) -> Sheet:
     if path.exists() and not path.is_file():
         raise ValueError("it is a folder or a pipe, and must be a regular file")
     with path.open("rb") as file:
@@ -190,7 +197,7 @@ def _open(path: Path, how: Reading, wanted: Sequence[str]) -> Sheet:
         return binary.open_parquet(path)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return binary.open_workbook(path, how, wanted)
-    return delimited.open_text(path, how)
+    return delimited.open_text(path, how, verbatim)
 
 
 def _unique(written: list[str], notes: dict[str, None]) -> list[str]:
