@@ -58,7 +58,7 @@ def main(arguments: list[str] | None = None) -> None:
         return (
             (fits.one_fit if len(each) == 2 else fits.batch)(settings, *each)
             for each in options.shapes
-        )  # type: ignore[operator]
+        )
 
     settings = Settings(options.dtype, options.device)
     options.out.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def with_ones(X: np.ndarray) -> np.ndarray:
 
 
 def reference(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Newton in NumPy on standardised columns, until the step is rounding error. NaN if it never is."""
+    """Newton in NumPy on standardised columns, to rounding error. NaN if there is no optimum."""
     mean, spread = X.mean(0, dtype=float), X.std(0, dtype=float)
     A = with_ones((X - mean) / spread)
     theta = np.zeros(A.shape[1])

@@ -127,7 +127,10 @@ def python(*arguments: str) -> Callable[[], Any]:
 
 
 def new_process() -> Contest:
-    data = "import numpy as np; r = np.random.default_rng(0); X = r.normal(size=(80, 2)); y = 1.0 * (r.logistic(size=80) < X[:, 0])"
+    data = (
+        "import numpy as np; r = np.random.default_rng(0); X = r.normal(size=(80, 2)); y = 1.0 *"
+        " (r.logistic(size=80) < X[:, 0])"
+    )
     entrants = {
         OURS: python("-c", f"{data}; import jaxlogreg; jaxlogreg.fit(X, y).stderr"),
         "statsmodels": python(

@@ -29,7 +29,7 @@ class Contest(NamedTuple):
 
 
 def run(contest: Contest, seconds: float) -> dict[str, Any]:
-    """The first call apart, then medians of at least three rounds, or as many as `seconds` allow."""
+    """The first call apart, then medians of three rounds, or as many as `seconds` allow."""
     results: dict[str, dict[str, Any]] = {}
     for name, call in contest.entrants.items():
         try:

@@ -14,7 +14,19 @@ from jaxlogreg.engine.workers import CORES
 
 Record = dict[str, Any]
 
-_PACKAGES = "jaxlogreg jax jaxlib numpy optax pandas scikit-learn glum statsmodels firthmodels torch".split()
+_PACKAGES = [
+    "jaxlogreg",
+    "jax",
+    "jaxlib",
+    "numpy",
+    "optax",
+    "pandas",
+    "scikit-learn",
+    "glum",
+    "statsmodels",
+    "firthmodels",
+    "torch",
+]
 _AXES = {"routes": "columns", "growth": "rows in all"}
 
 
@@ -27,8 +39,10 @@ def environment() -> Record:
         platform.processor(),
     )
     return {
-        "versions": {"python": platform.python_version()}
-        | {name: installed.get(name) for name in _PACKAGES},
+        "versions": (
+            {"python": platform.python_version()}
+            | {name: installed.get(name) for name in _PACKAGES}
+        ),
         "hardware": {
             "processor": processor,
             "cores": CORES,
@@ -54,7 +68,8 @@ def describe(record: Record) -> str:
             continue
         error = "" if result["error"] is None else f"  error {result['error']:.0e}"
         lines.append(
-            f"  {name:26} {result['warm_s'] * 1e3:10.2f} ms  first call {result['first_s']:6.2f} s{error}"
+            f"  {name:26} {result['warm_s'] * 1e3:10.2f} ms  first call {result['first_s']:6.2f}"
+            f" s{error}"
         )
     return "\n".join(lines)
 

@@ -187,10 +187,11 @@ class Ragged(NamedTuple):
             None if a is None else stacked([a[0, begin:end] for begin, end in spans])
             for a in self.rows[1:]
         )
+        assert y is not None
         weights = np.arange(n) < lengths[:, None] if weights is None else weights
         return Rows(
             stacked([self.designs[i] for i in datasets.tolist()]), y, weights, offset, None, cluster
-        )  # type: ignore[arg-type]
+        )
 
 
 def is_ragged(X: Any) -> bool:
@@ -208,7 +209,8 @@ def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
     X = inputs.array("X", X)
     if X.ndim not in (1, 2, 3):
         raise ValueError(
-            f"X must be a stack (fits, rows, columns), one shared (rows, columns), or a list; it has shape {X.shape}"
+            "X must be a stack (fits, rows, columns), one shared (rows, columns), or a list; it"
+            f" has shape {X.shape}"
         )
     sizes = {"X": len(X)} if X.ndim == 3 else {}
     X = X if X.ndim == 3 else inputs.design(X)[None]
@@ -218,7 +220,8 @@ def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
             value = inputs.array(name, value, numeric=name in ("weights", "offset"))
             if value.ndim not in (1, 2) or value.shape[-1] != n:
                 raise ValueError(
-                    f"{name} has shape {value.shape}, but X has {n} rows, so it must be ({n},) or (fits, {n})"
+                    f"{name} has shape {value.shape}, but X has {n} rows, so it must be ({n},) or"
+                    f" (fits, {n})"
                 )
             sizes |= {name: len(value)} if value.ndim == 2 else {}
             arrays[name] = value if value.ndim == 2 else value[None]
@@ -234,13 +237,14 @@ def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
         )
     if not sizes:
         raise ValueError(
-            "nothing differs from fit to fit: give X, y, weights, offset or l2 a leading axis, or use fit"
+            "nothing differs from fit to fit: give X, y, weights, offset or l2 a leading axis, or"
+            " use fit"
         )
     return Stack(Rows(X, **arrays), next(iter(sizes.values())))
 
 
 def ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
-    """`columns` holds y, weights, offset and cluster, each a list with one array for each dataset."""
+    """`columns` holds y, weights, offset and cluster, as lists of one array a dataset."""
     if not designs:
         raise ValueError("X is empty: there are no datasets")
     designs = [X if _is_plain(X, 2) else np.asarray(inputs.design(X)) for X in designs]
@@ -263,9 +267,11 @@ def ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
             raise ValueError(f"{name} has {len(value)} entries, but X has {len(designs)} datasets")
         numeric = name in ("weights", "offset")
         parts = [
-            each
-            if _is_plain(each, 1) and len(each) == n
-            else inputs.per_row(f"{name}[{i}]", each, n, numeric)
+            (
+                each
+                if _is_plain(each, 1) and len(each) == n
+                else inputs.per_row(f"{name}[{i}]", each, n, numeric)
+            )
             for i, (each, n) in enumerate(zip(value, lengths, strict=True))
         ]
         arrays[name] = np.concatenate([part for part in parts if len(part)] or [np.empty(0)])

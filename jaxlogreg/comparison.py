@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxlogreg.core.routes import ROUTES
 from jaxlogreg.engine.stacked import host
+from jaxlogreg.results import Fit
 from jaxlogreg.statistics import common
 from jaxlogreg.status import Status
 from jaxlogreg.summary import trouble
@@ -27,10 +28,10 @@ class Run(NamedTuple):
     device: str
     status: str
     error: float
-    """The largest distance from the float64 optimum, relative to a coefficient or else its error."""
+    """The largest distance from the float64 optimum, relative to a coefficient or its error."""
     steps: int
     compile_s: float
-    """How much longer the first call took. It is near zero if this process had compiled it before."""
+    """How much longer the first call took. Near zero if this process had compiled it before."""
     run_s: float
 
 
@@ -53,13 +54,17 @@ class Comparison:
         for index, (run, path) in enumerate(zip(self.runs, self.paths, strict=True)):
             name = f"Newton, {run.derivatives}" if run.solver == "newton" else "gradient descent"
             kind = index % (len(ROUTES) + 1)
-            style = {"color": f"C{kind}", "marker": ("o", "x", "+", "")[kind], "fillstyle": "none"}
+            style: Any = {
+                "color": f"C{kind}",
+                "marker": ("o", "x", "+", "")[kind],
+                "fillstyle": "none",
+            }
             ax.plot(
                 np.maximum(path, 1e-17),
                 "-" if run.dtype == "float64" else "--",
                 label=f"{name}, {run.dtype}, {run.device}",
                 **style,
-            )  # type: ignore[arg-type]
+            )
         ax.set_xscale("symlog", linthresh=10)
         ax.set(xlabel="step", ylabel="relative error", yscale="log", xlim=(0, None))
         ax.legend(fontsize="small", loc="lower left")
@@ -87,7 +92,8 @@ def compare(X: Any, y: Any, **options: Any) -> Comparison:
     varied = ("solver", "derivatives", "dtype", "device", "init", "firth", "loss", "cluster")
     data = common.read(X, y, options, refused=varied)
     solvers = [("newton", route) for route in ROUTES] + [("gradient_descent", "rowwise")]
-    settings, timings, fits = [], [], []
+    settings, timings = [], []
+    fits: list[Fit] = []
     for device, dtype, (solver, route) in product(
         dict.fromkeys([host(), jax.local_devices()[0]]), ("float64", "float32"), solvers
     ):

@@ -60,7 +60,8 @@ def _admissions(X: np.ndarray, y: np.ndarray, origin: str, save: Save) -> jlr.Fi
     assert fit.history is not None
     flat = np.argmax(fit.history.cost - fit.cost < 1e-12)
     print(
-        f"  {fit.status} after {fit.n_iter} steps; J is within 1e-12 of {fit.cost:.12f} after {flat}"
+        f"  {fit.status} after {fit.n_iter} steps; J is within 1e-12 of {fit.cost:.12f} after"
+        f" {flat}"
     )
     print(f"  theta = {np.array2string(fit.coef, precision=6)}")
     print(f"  P(refused | scores 20, 80) = {refused(fit):.2f} %")
@@ -108,7 +109,8 @@ def _faulty_hessian(X: np.ndarray, y: np.ndarray, newton: jlr.Fit, origin: str, 
         X, y, derivatives=(gradient, faulty_hessian), line_search=False, max_iter=10, history=True
     )
     print(
-        f"  Ten full steps with it give P(refused) = {refused(faulty):.5f} %, and the status {faulty.status}"
+        f"  Ten full steps with it give P(refused) = {refused(faulty):.5f} %, and the status"
+        f" {faulty.status}"
     )
     save(
         "faulty_hessian",
@@ -149,7 +151,8 @@ def _iris(save: Save) -> None:
     print(f"  test accuracy on this 70:30 split: {counts.trace() / counts.sum():.1%}")
     accuracy = split_accuracies(X, y, masks)
     print(
-        f"  over {_SPLITS} splits: mean {accuracy.mean():.1%}, range {accuracy.min():.1%} to {accuracy.max():.1%}"
+        f"  over {_SPLITS} splits: mean {accuracy.mean():.1%}, range {accuracy.min():.1%} to"
+        f" {accuracy.max():.1%}"
     )
     firth = np.array2string(jlr.fit(X, y, firth=True).coef, precision=3)
     print(
@@ -179,8 +182,10 @@ def _batch() -> None:
         fits = jlr.fit_many(X, y)
         seconds.append(time.perf_counter() - began)
     print(
-        f"\n{_BATCH:,} fits of 80 simulated rows on {fits.about.device}: {summary.counts(fits.status)}"
+        f"\n{_BATCH:,} fits of 80 simulated rows on {fits.about.device}:"
+        f" {summary.counts(fits.status)}"
     )
     print(
-        f"  {seconds[1] * 1e3:.0f} ms, after a first call of {seconds[0]:.2f} s that includes compilation"
+        f"  {seconds[1] * 1e3:.0f} ms, after a first call of {seconds[0]:.2f} s that includes"
+        " compilation"
     )

@@ -81,7 +81,8 @@ def is_frame(value: Any) -> bool:
 def on_host(value: Any) -> bool:
     if not isinstance(value, jax.Array):
         return True
-    return len(value.sharding.device_set) == 1 and value.device.platform == "cpu"
+    devices: Any = value.devices()
+    return [device.platform for device in devices] == ["cpu"]
 
 
 def array(name: str, value: Any, numeric: bool = True) -> Any:
@@ -181,7 +182,7 @@ def first_fault(source: Source, names: Sequence[str], kept: np.ndarray | None) -
     """What makes this process's rows of a single dataset invalid, if anything."""
     seen = 0
     for rows in source.chunks():
-        checks = [
+        checks: list[tuple[str, Any, Any, str]] = [
             ("X", rows.X, np.isfinite, "every value must be finite"),
             ("y", rows.y, lambda y: (y >= 0) & (y <= 1), "labels must lie in [0, 1]"),
             (

@@ -34,7 +34,7 @@ def fit_many(
     device: Any = None,
     **options: Any,
 ) -> Fits:
-    """Fit a batch of models. Each result equals `fit` on that dataset; one warning counts the troubled.
+    """Fit a batch of models. Each equals `fit` on its dataset; one warning counts the troubled.
 
     Args:
         X: a stack (B, n, p), one shared design (n, p), or a list of (nᵢ, p) arrays.
@@ -63,7 +63,8 @@ def read_batch(
 ) -> tuple[Stack | Ragged, About]:
     if inputs.is_formula(X):
         raise ValueError(
-            "fit_many takes arrays or frames. For a formula on each group of a frame, use fit_groups."
+            "fit_many takes arrays or frames. For a formula on each group of a frame, use"
+            " fit_groups."
         )
     columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
     about, ragged = None, batches.is_ragged(X)
@@ -89,7 +90,7 @@ def fit_batch(
     held: int = 0,
     null_fit: bool = True,
 ) -> Fits:
-    """Check the options and fit, without warning. The last `held` coefficients keep their `init`."""
+    """Check the options and fit, without warning. The last `held` coefficients stay at `init`."""
     options = dict(options)
     l2 = inputs.per_fit("l2", options.pop("l2", 0.0), batch.size, ())
     if (init := options.pop("init", None)) is not None:
@@ -98,7 +99,8 @@ def fit_batch(
     devices = placement.resolve(device, batch.rows.X)
     if placement.spans_processes(devices):
         raise ValueError(
-            "a batch runs within one process: give each its own datasets, and device=jax.local_devices()"
+            "a batch runs within one process: give each its own datasets, and"
+            " device=jax.local_devices()"
         )
     has_offset = batch.rows.offset is not None
     plan = make_plan(
@@ -143,7 +145,7 @@ def run_jobs(
         return len(part.data)
 
     # Users' own functions need not be thread-safe.
-    alone = [job.large or hasattr(plan.iterate, "hessian") for job in jobs]
+    alone = [job.large or plan.solver == "your own derivatives" for job in jobs]
     with progress(batch.size) as advance:
         for count in parallel(
             run, (job for job, single in zip(jobs, alone, strict=True) if not single)
@@ -166,7 +168,7 @@ def warn_of_trouble(status: np.ndarray, what: str) -> None:
 
 
 def _labels(y: Any, event: Any) -> tuple[Any, Outcome]:
-    """Numbers outside [0, 1] are recoded if the whole batch has just two; otherwise they are faults."""
+    """Numbers outside [0, 1] are recoded if the batch has just two; otherwise they are faults."""
     if event is not None or y.dtype.kind not in "biuf":
         return encode_outcome(np.asarray(y), event, missing_allowed=True)
     if isinstance(y, np.ndarray) and y.dtype != bool:

@@ -21,7 +21,7 @@ _PLAIN = {str, int, float, bool, type(None), type(logistic_loss)}
 
 
 def make_plan(**options: Any) -> Plan:
-    """The plan for these options. Plain ones are remembered, since a small fit would feel the checks."""
+    """The plan for these options. Plain ones are remembered, as a small fit feels the checks."""
     plain = _PLAIN.issuperset(map(type, options.values()))
     return (_remembered if plain else _checked)(**options)
 
@@ -132,6 +132,7 @@ def _checked(
         max_iter=int(max_iter),
         history=bool(history),
         shortcut=plain and max_iter >= _FEWEST_STEPS_FOR_A_SHORTCUT,
+        solver="gradient descent" if descent else "your own derivatives" if own else "newton",
         iterate=iterate,
         cov="cluster" if clustered else cov,
         null_fit=has_offset or custom or not intercept,

@@ -32,7 +32,8 @@ def encode_outcome(
             spellings.setdefault(_key(value), value)
         elif not missing_allowed:
             raise ValueError(
-                f"{name} is {value} in {_first_row(codes == index)}: every label must be present and finite"
+                f"{name} is {value} in {_first_row(codes == index)}: every label must be present"
+                " and finite"
             )
     keys = [_key(value) for value in values]
     proportions = all(isinstance(key, float) and 0 <= key <= 1 for key in spellings)
@@ -76,7 +77,8 @@ def _natural_event(keys: list[Any], name: str) -> Any:
     """Yes over no, the larger number, or else the later in alphabetical order, as in R."""
     if len(keys) == 1 and keys[0] not in _EVENTS | _NON_EVENTS | {0, 1}:
         raise ValueError(
-            f"{name} is {keys[0]!r} in row 0 and every other: a label must lie in [0, 1], or be named with event="
+            f"{name} is {keys[0]!r} in row 0 and every other: a label must lie in [0, 1], or be"
+            " named with event="
         )
     if len(keys) == 1 and keys[0] in _NON_EVENTS | {0}:
         return None

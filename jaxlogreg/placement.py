@@ -1,5 +1,6 @@
 """Chooses the device, and the source that suits the data's size and whereabouts."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -71,7 +72,7 @@ def host_only(plan: Plan) -> str | None:
     if plan.method.firth:
         return "firth"
     if plan.iterate is not None:
-        return "gradient descent or your own derivatives"
+        return plan.solver
     return "cluster" if plan.cov == "cluster" else None
 
 
@@ -80,9 +81,10 @@ def for_options(plan: Plan, devices: Devices, chosen: bool) -> Devices:
     if (option := host_only(plan)) is None:
         return devices
     # Descent puts itself on the one device that it is given.
-    if len(devices) > 1 or (chosen and devices != [host()] and not hasattr(plan.iterate, "device")):
+    if len(devices) > 1 or (chosen and devices != [host()] and option != "gradient descent"):
         raise ValueError(
-            f"{option} cannot run on {name(devices)}: pass the data as NumPy arrays, and leave device out"
+            f"{option} cannot run on {name(devices)}: pass the data as NumPy arrays, and leave"
+            " device out"
         )
     return [host()]
 
@@ -105,9 +107,7 @@ def is_large(n: int, p: int, plan: Plan) -> bool:
 def one_source(data: Dataset, plan: Plan, devices: Devices, chosen: bool) -> tuple[Source, str]:
     """The source for one fit, and the name of its device."""
     n, p = data.X.shape
-    mapped = isinstance(data.X, np.memmap) and is_large(
-        n, p, plan._replace(iterate=None, method=plan.method._replace(firth=False))
-    )
+    mapped = isinstance(data.X, np.memmap) and data.X.size > BUFFER
     if mapped and (option := host_only(plan)) and option != "cluster":
         raise ValueError(f"{option} needs X in memory, not a memmap: pass numpy.array(X)")
     place = devices or (
@@ -128,11 +128,11 @@ def one_source(data: Dataset, plan: Plan, devices: Devices, chosen: bool) -> tup
         source = Sharded.of(data.X, data.y, data.weights, data.offset, devices if whole else local)
     if spans_processes(devices):
         source = processes.Joined(source, summed_already=whole)
-    return source, name(place if hasattr(plan.iterate, "device") else devices)
+    return source, name(place if plan.solver == "gradient descent" else devices)
 
 
 def together(devices: Devices) -> AbstractContextManager[Callable[..., None]]:
-    """Across processes, an error inside this block is raised in all, and their models must agree."""
+    """Across processes, an error in this block is raised in all, and their models must agree."""
     return (
         _together()
         if len(devices) > 1 and spans_processes(devices)
@@ -145,22 +145,15 @@ def _together() -> Iterator[Callable[..., None]]:
     model = []
 
     def agree(about: Any, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -> None:
-        settings = plan._replace(
-            method=plan.method._replace(loss=None, rules=plan.method.rules.line_search)
-        )  # type: ignore[arg-type]
-        # A process that holds one class only cannot know the other's label.
-        event = about.outcome.labels[1]
-        model.append(
-            repr(
-                (
-                    about.names,
-                    None if event is None else str(event).casefold(),
-                    settings,
-                    l2.tolist(),
-                    init is None or init.tolist(),
-                )
-            )
+        # Functions print with their addresses, which differ between processes.
+        settings = (
+            about.names,
+            about.outcome.labels[1],
+            plan,
+            l2.tolist(),
+            init is None or init.tolist(),
         )
+        model.append(re.sub(r" at 0x\w+", "", repr(settings)))
 
     try:
         yield agree
@@ -171,7 +164,8 @@ def _together() -> Iterator[Callable[..., None]]:
         raise ValueError(message)
     if not processes.all_equal(model[0]):
         raise ValueError(
-            "the processes disagree on the columns, the event or the options: each must pass the same"
+            "the processes disagree on the columns, the event or the options: each must pass the"
+            " same"
         )
 
 

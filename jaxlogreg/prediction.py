@@ -72,7 +72,8 @@ def labels(probabilities: np.ndarray, about: About, threshold: float) -> np.ndar
     if np.isnan(probabilities).any():
         row = np.argwhere(np.isnan(probabilities))[0][-1]
         raise ValueError(
-            f"row {row} has no label, since X is missing a value there or the fit is INVALID. predict_proba gives NaN for it."
+            f"row {row} has no label, since X is missing a value there or the fit is INVALID."
+            " predict_proba gives NaN for it."
         )
     both = about.outcome.labels
     return np.array(both, None if type(both[0]) is type(both[1]) else object)[

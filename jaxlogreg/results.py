@@ -135,7 +135,7 @@ class Results:
         return self._shaped(prediction.logits(self.estimates, self.about, X, offset))
 
     def predict(self, X: Any, offset: Any = None, threshold: float = 0.5) -> np.ndarray:
-        """The event's label where its probability reaches the threshold, and the other elsewhere."""
+        """The event's label where its probability reaches the threshold, else the other."""
         return prediction.labels(self.predict_proba(X, offset), self.about, threshold)
 
     def _columns(self, level: float) -> dict[str, np.ndarray]:
@@ -180,7 +180,10 @@ class Fit(Results):
         save(self, path)
 
     def __repr__(self) -> str:
-        return f"Fit(status={self.status}, coef={np.array2string(self.coef, precision=6, separator=', ')})"
+        return (
+            f"Fit(status={self.status},"
+            f" coef={np.array2string(self.coef, precision=6, separator=', ')})"
+        )
 
 
 class Fits(Results):

@@ -132,7 +132,10 @@ def fit_source(
             about,
         )
         if newton.status in (Status.SEPARATED, Status.RANK_DEFICIENT):
-            message = f"{message.partition(' Raise')[0]} Newton's method finds why: {summary.trouble(newton)}"
+            message = (
+                f"{message.partition(' Raise')[0]} Newton's method finds why:"
+                f" {summary.trouble(newton)}"
+            )
     if about.intercept and _has_own_ones(source, result):
         message += " X has a constant column already: remove it, or pass intercept=False."
     warnings.warn(message, FitWarning, stacklevel=3)

@@ -52,12 +52,14 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         "outcome": {"name": about.outcome.name, "event": event, "other": other},
         **{name: _plain(getattr(fit.estimates, name)[0].tolist()) for name in _NUMBERS},
         "settings": {name: getattr(about, name) for name in _SETTINGS},
-        "design": encoding
-        and {
-            "terms": [[factor._asdict() for factor in term] for term in encoding.terms],
-            "levels": encoding.levels,
-            "transforms": _plain(encoding.state),
-        },
+        "design": (
+            encoding
+            and {
+                "terms": [[factor._asdict() for factor in term] for term in encoding.terms],
+                "levels": encoding.levels,
+                "transforms": _plain(encoding.state),
+            }
+        ),
     }
     text = json.dumps(model | {"sha256": _checksum(model)}, indent=1, allow_nan=False)
     with write_atomically(path) as temporary:
@@ -77,7 +79,8 @@ def load(path: str | PathLike[str]) -> Fit:
     version = model.get("version")
     if isinstance(version, int) and version > VERSION:
         raise ValueError(
-            f"{path} is in format version {version}, which is newer than this jaxlogreg reads ({VERSION}): upgrade it"
+            f"{path} is in format version {version}, which is newer than this jaxlogreg reads"
+            f" ({VERSION}): upgrade it"
         )
     try:
         stated = model.pop("sha256")
@@ -94,7 +97,7 @@ def _restore(model: dict[str, Any]) -> Fit:
     names, outcome = tuple(model["names"]), model["outcome"]
     check_coefficients(len(names))
     settings = {name: model["settings"][name] for name in _SETTINGS}
-    typed = all(isinstance(settings[name], kind) for name, kind in _SETTINGS.items())  # type: ignore[arg-type]
+    typed = all(isinstance(settings[name], kind) for name, kind in _SETTINGS.items())
     if model["version"] != VERSION or not typed or settings["dtype"] not in ("float32", "float64"):
         raise ValueError("its version or settings are not valid")
     about = About(

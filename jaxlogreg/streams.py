@@ -134,14 +134,15 @@ class _Reader:
                 count, digest = count + rows.y.shape[1], (digest + _digest(rows)) % 2**64
                 yield rows
         if self.fingerprint not in (None, (count, digest)):
-            first = self.fingerprint[0]  # type: ignore[index]
+            first = self.fingerprint[0]
             change = (
                 f"{first:,} rows, then {count:,}"
                 if count != first
                 else "other values in the same number of rows"
             )
             raise ValueError(
-                f"source changed between passes: it gave {change}. {_REREAD if not count else 'Each pass must give the same rows.'}"
+                f"source changed between passes: it gave {change}."
+                f" {_REREAD if not count else 'Each pass must give the same rows.'}"
             )
         self.fingerprint = count, digest  # type: ignore[assignment]
 

@@ -48,11 +48,13 @@ def trouble(fit: "Fit") -> str:
         )
     if aliased.any():
         sentences.append(
-            f"Dropped {listed(names[aliased])}, which earlier columns determine. Remove the redundant columns, or use l2."
+            f"Dropped {listed(names[aliased])}, which earlier columns determine. Remove the"
+            " redundant columns, or use l2."
         )
     if fit.status == Status.NOT_CONVERGED:
         sentences.append(
-            f"Not converged after {fit.n_iter:,} steps: the coefficients are the last iterate, not an optimum."
+            f"Not converged after {fit.n_iter:,} steps: the coefficients are the last iterate, not"
+            " an optimum."
         )
         if fit.about.loss is logistic_loss:
             sentences.append("Raise max_iter, or use the default solver and line search.")
@@ -89,11 +91,13 @@ def of_fit(fit: "Fit", level: float) -> Report:
     cells = ([format(value, spec) for value in values] for values, spec in columns.values())
     lines += [table(["", *columns], zip(fit.names, *cells, strict=True)), ""]
     lines.append(
-        f"log-likelihood {fit.loglik:.6g}, deviance {fit.deviance:.6g} (null {fit.null_deviance:.6g})"
+        f"log-likelihood {fit.loglik:.6g}, deviance {fit.deviance:.6g} (null"
+        f" {fit.null_deviance:.6g})"
     )
     if l2:
         notes = [
-            f"L2 penalty {l2:g}: estimates are shrunk, so classical tests and intervals do not hold and are left out."
+            f"L2 penalty {l2:g}: estimates are shrunk, so classical tests and intervals do not hold"
+            " and are left out."
         ]
     else:
         lines.append(f"AIC {fit.aic:.6g}, BIC {fit.bic:.6g}")
@@ -107,7 +111,8 @@ def of_fit(fit: "Fit", level: float) -> Report:
 def of_fits(fits: "Fits") -> Report:
     about = fits.about
     lines = [
-        f"{len(fits):,} fits of {printable(about.outcome.name)}, event = {fits.event!r}: {counts(fits.status)}"
+        f"{len(fits):,} fits of {printable(about.outcome.name)}, event = {fits.event!r}:"
+        f" {counts(fits.status)}"
     ]
     if about.rows_dropped:
         lines.append(f"{about.rows_dropped:,} rows dropped for missing values")

@@ -85,7 +85,7 @@ def test_running_out_of_steps_gives_the_last_iterate_without_errors():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, bool])
 def test_float64_whatever_the_input(dtype):
-    rounded = (X > np.median(X, 0)) if dtype is bool else (10 * X).astype(dtype)
+    rounded = (np.median(X, 0) < X) if dtype is bool else (10 * X).astype(dtype)
     fit = jlr.fit(rounded, y.astype(dtype))
     assert fit.coef.dtype == np.float64
     np.testing.assert_allclose(fit.coef, glm(rounded.astype(float), y).params, rtol=1e-10)

@@ -66,4 +66,4 @@ def safe_steps() -> optax.GradientTransformationExtraArgs:
 
     return optax.GradientTransformationExtraArgs(
         lambda theta: jnp.full((), 0.5, theta.dtype), update
-    )  # type: ignore[union-attr]
+    )

@@ -30,7 +30,7 @@ def sharded_sums(
     method: Method,
     exact: bool,
 ) -> Partial | Array:
-    """Each device sweeps its shard in blocks of `rows`; then the sums, and nothing else, are joined."""
+    """Each device sweeps its shard in blocks of `rows`; then only the sums are joined."""
 
     def sweep_shard(shard: RawBlock, theta: Array, centre: Array | None) -> Partial | Array:
         n = len(shard.y)

@@ -89,7 +89,7 @@ def fit(
 ) -> Solution:
     """Minimise J, differentiably in all five arrays. X is used as given: see `add_intercept`.
 
-    Where no unique optimum is found, `coef` and its derivatives are NaN. The status is then INVALID,
+    Without a unique optimum, `coef` and its derivatives are NaN. The status is then INVALID,
     SEPARATED if the classes split completely, or else NOT_CONVERGED; `jaxlogreg.fit` can say more.
     """
     return numpy_in_float64(partial(_fit, loss=loss, max_iter=max_iter))(X, y, weights, offset, l2)
@@ -128,7 +128,7 @@ def _fit(
 def _search(
     X: Array, y: Array, weights: Array, offset: Array, l2: Array, loss: Loss, max_iter: int
 ) -> tuple[Array, State, Array]:
-    """The loop in rounds, each on columns that a QR makes orthonormal under the current curvature."""
+    """The loop in rounds, each on columns that a QR makes orthonormal under its curvature."""
     total, d = totals(y, weights, offset).weight.astype(X.dtype), X.shape[1]
     valid = (total > 0) & jnp.isfinite(X).all() & (l2 >= 0).all()
 

@@ -30,7 +30,7 @@ class Sums(NamedTuple):
     reach: Float[Array, "d *fits"]
     """The most that a unit change in each coefficient moves any row's logit."""
     terms: Float[Array, "d *fits"] | float = 0.0
-    """The summed magnitude of the gradient's terms, which sets its rounding error. Zero if unknown."""
+    """The summed size of the gradient's terms, which sets its rounding error. Zero if unknown."""
 
 
 class State(NamedTuple):
@@ -105,7 +105,7 @@ def _judge(
     eps = _eps(sums.cost)
     variance = diagonal(inverse)
     movement = (abs(newton_step) * sums.reach).sum(0)
-    # How far rounding alone can move a logit. If that was measured, no step can be asked to beat it.
+    # How far rounding alone can move a logit. If that was measured, no step need beat it.
     measured = eps * (sums.reach * variance * sums.terms).sum(0)
     noise = jnp.where(measured > 0, measured, eps * (sums.reach**2 * variance).sum(0))
     small = (movement <= jnp.maximum(tol, 4 * measured)) & (noise < eps**0.2)

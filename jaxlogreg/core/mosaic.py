@@ -57,7 +57,7 @@ def sweeper(method: Method, block: Block, interpret: Any = None) -> Callable[[Ar
 
 
 def add_row(loss: Loss, sums: list[Array], row: list[Array], theta: list[Array]) -> list[Array]:
-    """The sums after one more row: the gradient, the Hessian's triangle, then any loss and reach."""
+    """The sums after one more row: the gradient, the Hessian's triangle, any loss and reach."""
     *x, y, weight, offset = row
     z = sum((a * b for a, b in zip(x, theta, strict=True)), offset)
     value, slope, curvature = (
@@ -81,7 +81,7 @@ def _launch(
     (rows, width, fits), d = data.shape, len(theta)
     count = d + d * (d + 1) // 2 + exact * (1 + d)
     layout = plgpu.Layout.WG_STRIDED((LANES,), vec_size=1)
-    read = partial(plgpu.load, layout=layout, optimized=False)
+    read: Any = partial(plgpu.load, layout=layout, optimized=False)
 
     def kernel(data_ref: Any, theta_ref: Any, sums_ref: Any) -> None:
         mine = pl.ds(lax.axis_index("group") * LANES, LANES)
@@ -120,7 +120,7 @@ def _log1p(x: Array, **_: Any) -> Array:
     return jnp.where(rounded == 1, x, jnp.log(rounded) * x / (rounded - 1))
 
 
-_SUBSTITUTES: dict[str, Callable[..., Array]] = {
+_SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "add_any": lax.add,
     "integer_pow": lambda x, y: math.prod([x] * y) if y > 0 else 1 / math.prod([x] * -y),
     "log1p": _log1p,

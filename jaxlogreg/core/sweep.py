@@ -127,7 +127,7 @@ def row_scale(weights: Array, z: Array) -> Array:
 
 
 def reach(block: Block, z: Array) -> Float[Array, "fits d"]:
-    """Each column's largest magnitude among the rows that count. A shared one gets a plain bound."""
+    """Each column's largest magnitude among the rows that count. Shared ones get a bound."""
     parts = []
     if block.shared is not None:
         counted = block.weights.max(0) > 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,12 +64,9 @@ def over_blocks(
     return lax.fori_loop(jnp.int32(0), jnp.int32(blocks), add, zero)
 
 
-def merge(first: Partial | Array, second: Partial | Array) -> Partial | Array:
+def merge(first: Any, second: Any) -> Any:
     """Join two results of `raw_sums`."""
-    if isinstance(first, Partial):
-        assert isinstance(second, Partial)
-        return first.merge(second)
-    return first + second
+    return first.merge(second) if isinstance(first, Partial) else first + second
 
 
 @partial(jax.jit, static_argnames=("method", "exact"), compiler_options=CPU_OPTIONS)

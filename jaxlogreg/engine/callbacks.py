@@ -20,7 +20,7 @@ from jaxlogreg.engine.tables import Estimates, Start
 
 
 class OwnDerivatives(NamedTuple):
-    """A `Plan.iterate`. Each function takes (theta, X, y), and by name any weights, offset and l2."""
+    """A `Plan.iterate`. Each function takes (theta, X, y), then any weights, offset and l2."""
 
     gradient: Callable[..., Any]
     hessian: Callable[..., Any]

@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -40,10 +41,11 @@ class Chunked(Streamed):
         """The totals, and a uniform sample: the rows with the smallest random keys."""
         room = max(2 * BUFFER // (self.width + 3), 1)
         random = np.random.default_rng(0)
-        total, threshold, kept, count = Totals(*np.zeros((len(Totals._fields), 1))), 1.0, [], 0
+        total, threshold, count = Totals(*np.zeros((len(Totals._fields), 1))), 1.0, 0
+        kept = []
         for rows in self.chunks():
             total = total.merge(totals(rows.y, rows.weights, rows.offset))
-            keys = random.random(rows.y.shape[1])
+            keys: Any = random.random(rows.y.shape[1])
             chosen = np.flatnonzero(keys <= threshold)
             part = rows.part(chosen)
             weights = np.ones(len(chosen)) if part.weights is None else part.weights[0]

@@ -3,7 +3,7 @@
 Each function makes one pass over a source, and only d × d summaries leave a chunk.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,13 +69,17 @@ def triangle(
         columns *= keep / np.maximum(abs(columns).max(1, keepdims=True), 1)
         if columns.shape[2] < columns.shape[1]:
             columns = np.pad(columns, ((0, 0), (0, 0), (0, columns.shape[1] - columns.shape[2])))
-        return np.linalg.qr(columns.mT, mode="r")
+        return _upper(columns.mT)
 
     def stack(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-        return np.linalg.qr(np.concatenate([upper, lower], axis=1), mode="r")
+        return _upper(np.concatenate([upper, lower], axis=1))
 
     R = source.fold(factor, stack)
     return stack(R, penalised[:, None] * np.eye(scale.shape[1])) if penalised.any() else R
+
+
+def _upper(rows: np.ndarray) -> Any:
+    return np.linalg.qr(rows, mode="r")
 
 
 def dependence(
@@ -88,7 +92,7 @@ def dependence(
     with a one for itself.
     """
     basis, null = _orthogonalise(R, usable)
-    involved = null.any(2)
+    involved = np.asarray(null.any(2))
     if (involved.any(1) & (involved != usable).any(1)).any():
         # Alone, the columns involved give their combination free of the others' rounding error.
         again = _orthogonalise(R, involved)[1]

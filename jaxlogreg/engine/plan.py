@@ -23,6 +23,8 @@ class Plan(NamedTuple):
     history: bool = False
     shortcut: bool = False
     """Whether something other than true Newton steps may supply the start."""
+    solver: str = "newton"
+    """Or "gradient descent", or "your own derivatives", as messages call them."""
     iterate: Callable[..., Any] | None = None
     """Gradient descent or the user's own Newton loop, in place of ours."""
     cov: str = "classical"

@@ -19,7 +19,7 @@ _LONGEST_MESSAGE = 1024
 
 
 def gather(value: Result) -> list[Result]:
-    """Each process's copy of a tree of arrays. All then merge the same numbers in the same order."""
+    """Each process's copy of a tree of arrays. All merge the same numbers in the same order."""
     from jax.experimental.multihost_utils import process_allgather
 
     with jax.enable_x64(True):

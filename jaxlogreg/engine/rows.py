@@ -28,8 +28,8 @@ class Rows(NamedTuple):
         return len(self.X) < len(self.y)
 
     def take(self, datasets: Any) -> "Rows":
-        X = self.X if self.shared else self.X[datasets]
-        return Rows(X, *(None if a is None else a[datasets] for a in self[1:]))
+        rest: Any = (None if a is None else a[datasets] for a in self[1:])
+        return Rows(self.X if self.shared else self.X[datasets], *rest)
 
     def part(self, rows: Any) -> "Rows":
         return Rows(*(None if a is None else a[:, rows] for a in self))  # type: ignore[arg-type]

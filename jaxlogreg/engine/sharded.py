@@ -40,7 +40,7 @@ class Sharded(Streamed):
                 return jax.device_put(values, sharding)
             values = np.asarray(values)
 
-            def shard(index: tuple[slice, ...]) -> np.ndarray:
+            def shard(index: Any) -> np.ndarray:
                 rows = range(len(values) + padding)[index[0]]
                 part = values[index[0]]
                 if missing := len(rows) - len(part):

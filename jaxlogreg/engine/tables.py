@@ -1,6 +1,6 @@
 """The records of `core.records` on the host: one row a fit, with each field as a writable view."""
 
-from functools import cache
+from operator import methodcaller
 from typing import Any, ClassVar, Self
 
 import jax
@@ -22,12 +22,12 @@ class Table:
 
     def __init_subclass__(cls) -> None:
         for name, _ in cls.fields:
-            setattr(cls, name, property(lambda self, name=name: self._field(name)))
+            setattr(cls, name, property(methodcaller("_field", name)))
 
     def _field(self, name: str) -> np.ndarray:
         if type(self.data) is not np.ndarray:
             self.data = np.array(self.data)
-        place, shape = _places(type(self), self.d)[name]
+        place, shape = records.layout(self.fields, self.d)[0][name]
         if len(shape) == 2:
             return self.data[:, place].reshape(-1, *shape)
         return self.data[:, place if shape else place.start]
@@ -61,11 +61,6 @@ class Table:
         if self.history is not None and other.history is not None:
             for place, path in zip(np.arange(len(self.data))[index], other.history, strict=True):
                 self.history[place] = path
-
-
-@cache
-def _places(kind: type[Table], d: int) -> dict[str, tuple[slice, tuple[int, ...]]]:
-    return records.layout(kind.fields, d)[0]
 
 
 def padded(index: np.ndarray) -> np.ndarray:

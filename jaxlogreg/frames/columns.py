@@ -58,7 +58,8 @@ def _column(name: str, series: nw.Series[Any]) -> Column:
         return np.array(values.astype(object).where(values.notna(), np.nan), float)
     if series.dtype.is_temporal() or kind in ("date", "datetime", "time", "timedelta"):
         raise ValueError(
-            f"column {name!r} holds dates or times: turn it into a number, such as days elapsed, or into text"
+            f"column {name!r} holds dates or times: turn it into a number, such as days elapsed, or"
+            " into text"
         )
     # The order of a polars Categorical is an accident of the data; an Enum's or pandas' is chosen.
     chosen_order = kind == "categorical" and not (
@@ -68,7 +69,7 @@ def _column(name: str, series: nw.Series[Any]) -> Column:
 
 
 def categories(values: Any) -> Column:
-    """Categories whose levels are plain numbers or text, sorted unless they have an order already."""
+    """Categories whose levels are plain numbers or text, sorted unless already in order."""
     import pandas as pd
 
     ordered = isinstance(values, pd.Categorical)

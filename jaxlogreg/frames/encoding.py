@@ -98,7 +98,8 @@ class Encoding:
             names, X = self._materialise(values, n)
         if self.names not in (None, names):
             raise ValueError(
-                f"the data give the columns {listed(names)}, but the model has {listed(self.names or ())}"
+                f"the data give the columns {listed(names)}, but the model has"
+                f" {listed(self.names or ())}"
             )
         self.names = names
         return X
@@ -130,8 +131,8 @@ class Encoding:
             )
         if unseen := set(present) - set(self.levels[text]):
             raise ValueError(
-                f"{text!r} has the level {listed(map(repr, sorted(unseen)))}, which the model has not seen; "
-                f"its levels are {listed(map(repr, self.levels[text]))}"
+                f"{text!r} has the level {listed(map(repr, sorted(unseen)))}, which the model has"
+                f" not seen; its levels are {listed(map(repr, self.levels[text]))}"
             )
         return Coded(
             value.values.set_categories(self.levels[text]), value.contrasts, self.levels[text]
@@ -147,9 +148,11 @@ class Encoding:
         # Its own names for the factors cannot clash with its syntax; they are swapped back below.
         aliases = {text: f"\0{index}\0" for index, text in enumerate(values)}
         context = {
-            aliases[text]: C(pd.Series(value.values), value.contrasts, levels=value.levels)
-            if isinstance(value, Coded)
-            else value
+            aliases[text]: (
+                C(pd.Series(value.values), value.contrasts, levels=value.levels)
+                if isinstance(value, Coded)
+                else value
+            )
             for text, value in values.items()
         }
         terms = [types.Term([types.Factor("1", eval_method="literal")])] * self.intercept
@@ -159,7 +162,7 @@ class Encoding:
         ]
         spec = formulaic.ModelSpec(
             formulaic.SimpleFormula(terms, _ordering="none"), output="numpy", na_action="ignore"
-        )  # type: ignore[arg-type]
+        )
         matrix = spec.get_model_matrix(pd.DataFrame(index=range(n)), context=context)
         texts = list(values)
         names = [
@@ -191,5 +194,6 @@ def _refuse_disguised(text: str, levels: list[Any], n: int) -> None:
     else:
         return
     raise ValueError(
-        f"{text!r} holds {cause}, or write C({text}) in a formula to get {len(levels):,} categories."
+        f"{text!r} holds {cause}, or write C({text}) in a formula to get {len(levels):,}"
+        " categories."
     )

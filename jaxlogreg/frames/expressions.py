@@ -15,7 +15,11 @@ import numpy as np
 from jaxlogreg import limits
 from jaxlogreg.frames.columns import Column, categories, level
 
-_ELEMENTWISE = "abs ceil clip cos exp exp2 expm1 floor log log10 log1p log2 maximum minimum power round sign sin sqrt square tan tanh where".split()
+_ELEMENTWISE = (
+    *("abs", "ceil", "clip", "floor", "maximum", "minimum", "round", "sign", "where"),
+    *("exp", "exp2", "expm1", "log", "log10", "log1p", "log2", "power", "sqrt", "square"),
+    *("cos", "sin", "tan", "tanh"),
+)
 _STATEFUL = ("bs", "cc", "center", "cr", "poly", "scale", "standardize")
 _CONTRASTS = {
     "Treatment": "treatment",
@@ -100,8 +104,9 @@ class Expression:
                 if all(k.arg and not k.arg.startswith("_") and k.arg != "out" for k in keywords):
                     return self._call(name, ast.unparse(node), arguments, keywords)
         raise ValueError(
-            f"{ast.unparse(node)!r} is not allowed in a formula. Terms may use columns, arithmetic, "
-            f"comparisons, C, I, Q, {', '.join([*_STATEFUL, *_ELEMENTWISE])}. Add anything else as a column."
+            f"{ast.unparse(node)!r} is not allowed in a formula. Terms may use columns, arithmetic,"
+            f" comparisons, C, I, Q, {', '.join([*_STATEFUL, *_ELEMENTWISE])}. Add anything else as"
+            " a column."
         )
 
     def _apply(self, function: Callable[..., Any], nodes: list[ast.expr]) -> Step:

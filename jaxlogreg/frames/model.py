@@ -45,7 +45,8 @@ def features(encoding: Encoding, frame: Frame, keep_unused_levels: bool = False)
     for name in encoding.columns:
         if not isinstance(frame[name], np.ndarray) and (absent := missing(frame[name])).any():
             raise ValueError(
-                f"X is missing in row {absent.argmax()}, column {name!r}. Drop such rows, as a formula does."
+                f"X is missing in row {absent.argmax()}, column {name!r}. Drop such rows, as a"
+                " formula does."
             )
     return encoding.build(frame, slice(None), keep_unused_levels)
 
@@ -53,7 +54,7 @@ def features(encoding: Encoding, frame: Frame, keep_unused_levels: bool = False)
 def from_formula(
     formula: Any, data: Any, extras: dict[str, Any], intercept: bool, reserved: tuple[str, ...] = ()
 ) -> Framed:
-    """`formula` is text, or a pair (outcome, features) of column names. Incomplete rows are dropped.
+    """`formula` is text, or a pair (outcome, features) of names. Incomplete rows are dropped.
 
     `reserved` columns must be present in a row too, and a formula's "." leaves them out.
     """
@@ -113,7 +114,8 @@ def _parse(formula: str, available: list[str], intercept: bool) -> tuple[Factor,
         len(term.factors) for term in parsed.lhs
     ] != [1]:
         raise ValueError(
-            f'a formula needs one outcome, a tilde and the features, like "y ~ a + b"; got {formula!r}'
+            'a formula needs one outcome, a tilde and the features, like "y ~ a + b"; got'
+            f" {formula!r}"
         )
     terms = [term.factors for term in parsed.rhs if term != "1"]
     if any(factor.eval_method.value == "literal" for term in terms for factor in term):
@@ -149,7 +151,8 @@ def _per_row(data: Any, frame: Frame, name: str, value: Any) -> Any:
         and not data.index.equals(index)
     ):
         raise ValueError(
-            f"{name} and the data frame have different indexes. Align them, or pass {name}.to_numpy() to match rows by position."
+            f"{name} and the data frame have different indexes. Align them, or pass"
+            f" {name}.to_numpy() to match rows by position."
         )
     return value
 
@@ -159,7 +162,8 @@ def _absent(values: Any, n: int) -> np.ndarray:
 
     if np.shape(values) != (n,):
         raise ValueError(
-            f"weights, offset and cluster need one value for each of the {n} rows, not shape {np.shape(values)}"
+            f"weights, offset and cluster need one value for each of the {n} rows, not shape"
+            f" {np.shape(values)}"
         )
     return pd.isna(np.asarray(values))
 

@@ -76,14 +76,9 @@ def calibration(
         probability, np.arange(1, bins) / bins, weights=weight, method="inverted_cdf"
     )
     place = np.searchsorted(edges, probability)
-    size, predicted, observed = (
-        np.bincount(place, values) for values in (weight, weight * probability, ones)
-    )
-    size, predicted, observed = (
-        size[size > 0],
-        predicted[size > 0] / size[size > 0],
-        observed[size > 0] / size[size > 0],
-    )
+    sums = np.array([np.bincount(place, values) for values in (weight, weight * probability, ones)])
+    sums = sums[:, sums[0] > 0]
+    size, (predicted, observed) = sums[0], sums[1:] / sums[0]
     ax = axes(ax)
     ax.errorbar(
         predicted, observed, np.sqrt(observed * (1 - observed) / size), marker="o", capsize=2

@@ -93,8 +93,9 @@ def _scatter(fit: Fit, X: Any, y: Any, ax: Axes | None, labels: Sequence[str] | 
     size = 28 if len(X) < 1000 else 4
     for rows, label, marker in zip((~positive, positive), about.outcome.labels, "o^", strict=True):
         ax.scatter(
-            *X[rows].T,
-            size,
+            X[rows, 0],
+            X[rows, 1],
+            s=size,
             marker=marker,
             alpha=0.8,
             label=plain(f"{about.outcome.name} = {label}").lstrip("_"),

@@ -50,7 +50,8 @@ def significance(p_values: np.ndarray, ax: Axes | None) -> Axes:
 
 
 def _mark(ax: Axes, marks: Mapping[str, Any]) -> None:
-    for (label, places), style in zip(marks.items(), ("-", "--"), strict=False):
+    styles: Any = ("-", "--")
+    for (label, places), style in zip(marks.items(), styles, strict=False):
         finite = [place for place in places if np.isfinite(place)]
         ax.vlines(
             finite,
@@ -60,5 +61,5 @@ def _mark(ax: Axes, marks: Mapping[str, Any]) -> None:
             linestyles=style,
             label=label,
             transform=ax.get_xaxis_transform(),
-        )  # type: ignore[arg-type]
+        )
     ax.legend()

@@ -30,7 +30,7 @@ class Bootstrap:
         return int((self.status == Status.SEPARATED).sum())
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
-        """Percentile intervals, (d, 2), from order statistics. An unknown counts against both tails."""
+        """Percentile intervals, (d, 2), as order statistics. Unknowns count against both tails."""
         summary.normal_quantile(level)
         rank = max(int((len(self.replicates) + 1) * (1 - level) / 2 + 1e-9), 1)
         unknown = np.isnan(self.replicates)

@@ -18,7 +18,7 @@ _SLAB = 2**22  # weights or labels that are drawn at a time
 
 
 def read(X: Any, y: Any, options: dict[str, Any], refused: tuple[str, ...] = ()) -> Dataset:
-    """Take the data and the options that describe them out of a verb's arguments, and check them."""
+    """Take the data and the options that describe them from a verb's arguments, and check them."""
     for name in ("cov", "history", *refused):
         if options.pop(name, None) is not None:
             raise ValueError(f"{name} is not an option here")
@@ -69,8 +69,9 @@ def as_units(data: Dataset) -> tuple[Dataset, np.ndarray]:
     if (off := (abs(counts - whole) > 1e-6 + 1e-12 * weights[:, None]).any(1)).any():
         row = off.argmax()
         raise ValueError(
-            f"weights count repeats, so resampling needs whole numbers of events and non-events; row "
-            f"{row if data.kept is None else np.flatnonzero(data.kept)[row]} has {counts[row, 1]:.8g} and {counts[row, 0]:.8g}"
+            "weights count repeats, so resampling needs whole numbers of events and non-events;"
+            f" row {row if data.kept is None else np.flatnonzero(data.kept)[row]} has"
+            f" {counts[row, 1]:.8g} and {counts[row, 0]:.8g}"
         )
     rows, labels = np.nonzero(whole)
     if len(rows) != len(y) or (rows != np.arange(len(y))).any():
@@ -88,7 +89,8 @@ def draw_without_replacement(
     total = int(units.sum())
     if total >= 10**9:
         raise ValueError(
-            f"the weights add up to {total:,} units, and the limit for drawing from them is 1,000,000,000"
+            f"the weights add up to {total:,} units, and the limit for drawing from them is"
+            " 1,000,000,000"
         )
     return random.multivariate_hypergeometric(
         units, count, method="count" if total < 20 * len(units) else "marginals"

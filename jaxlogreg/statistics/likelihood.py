@@ -30,7 +30,7 @@ class LikelihoodRatio(NamedTuple):
 
 
 def height(fits: Results) -> np.ndarray:
-    """The log-likelihood that the fits maximised, with Firth's penalty if any. NaN if they did not."""
+    """The log-likelihood that the fits maximised, with any Firth penalty. NaN if they did not."""
     out = fits.estimates
     reached = out.status < Status.NOT_CONVERGED
     return np.where(reached, -out.cost * out.n_obs if fits.about.firth else out.loglik, np.nan)
@@ -135,12 +135,15 @@ def _nested(first: Results, second: Any) -> tuple[Results, Results]:
     )
     known = ~np.isnan(first.estimates.n_obs + second.estimates.n_obs)
     alike = all(
-        np.allclose(*(getattr(f.estimates, name)[known] for f in (first, second)), 1e-6)
+        np.allclose(
+            getattr(first.estimates, name)[known], getattr(second.estimates, name)[known], 1e-6
+        )
         for name in same
     )
     if not alike or first.about.loss is not second.about.loss:
         raise ValueError(
-            "the two models were not fitted to the same outcomes. Did one drop rows with missing values?"
+            "the two models were not fitted to the same outcomes. Did one drop rows with missing"
+            " values?"
         )
     if np.all(first.rank == second.rank):
         raise ValueError(
@@ -241,7 +244,7 @@ class _Profile:
 def _first_root(
     function: Callable[[np.ndarray, np.ndarray], np.ndarray], at_zero: np.ndarray
 ) -> np.ndarray:
-    """Where each of some rising functions of t ≥ 0 reaches zero: secant steps, kept in a bracket."""
+    """Where each of some rising functions of t ≥ 0 reaches zero: secant steps in a bracket."""
     size = len(at_zero)
     low, high, roots = np.zeros(size), np.full(size, np.inf), np.full(size, np.nan)
     last, last_value, trial, going = np.zeros(size), at_zero.copy(), np.ones(size), np.arange(size)

@@ -74,7 +74,7 @@ def scan(
     Args:
         X, y: the shared covariates (None for only an intercept) and outcome, or (formula, data).
         candidates: an (n, m) array or frame, or with a formula the names of columns in the data.
-        method: "full" fits each model and gives likelihood ratios; "score" fits only the covariates.
+        method: "full" fits each model and gives likelihood ratios; "score" fits only the null.
         firth: True fits every model with Firth's penalty; "separated", only those that separate.
         **options: those of `fit`.
     """
@@ -91,7 +91,8 @@ def scan(
     null = common.fit_once(data, options)
     if null.status == Status.NOT_CONVERGED:
         raise ValueError(
-            "the model of the covariates alone did not converge, so nothing can be tested against it"
+            "the model of the covariates alone did not converge, so nothing can be tested"
+            " against it"
         )
     results = np.empty((4, len(names)))
     methods = np.full(len(names), "firth" if firth is True else method, object)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class CrossValidation:
     l2: np.ndarray
     scores: np.ndarray
-    """(penalties, folds): mean held-out log-loss. It is inf where a separated fit was sure and wrong."""
+    """(penalties, folds): mean held-out log-loss. It is inf if a separated fit was wrong."""
     status: np.ndarray
     held_out: np.ndarray
     """(folds, rows): how many of each row's units each fold holds."""
@@ -77,7 +77,10 @@ class CrossValidation:
     def __repr__(self) -> str:
         columns = self._columns()
         rows = ([f"{value:.5g}" for value in row] for row in zip(*columns.values(), strict=True))
-        return f"best l2 {self.best_l2:.4g}, one-standard-error l2 {self.one_se_l2:.4g}\n{table(list(columns), rows)}"
+        return (
+            f"best l2 {self.best_l2:.4g}, one-standard-error l2"
+            f" {self.one_se_l2:.4g}\n{table(list(columns), rows)}"
+        )
 
 
 def cross_validate(
