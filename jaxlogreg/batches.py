@@ -13,8 +13,9 @@ from jaxlogreg.engine import on_device
 from jaxlogreg.engine.on_device import OnDevice
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import host, scope
 from jaxlogreg.engine.source import Source
-from jaxlogreg.engine.stacked import BUFFER, Stacked, host, shares_design, tiling
+from jaxlogreg.engine.stacked import BUFFER, Stacked, shares_design, tiling
 from jaxlogreg.engine.workers import CORES
 
 
@@ -86,7 +87,7 @@ class Stack(NamedTuple):
         most = min(max(on_device.capacity(devices[0]) // per_fit, 1), share)
 
         def source(part: slice, device: jax.Device) -> Source:
-            with jax.enable_x64(True):
+            with scope():
                 return OnDevice(
                     jax.tree.map(lambda a: _cut(a, part), rows), device, part.stop - part.start
                 )

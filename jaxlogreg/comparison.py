@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.core.routes import ROUTES
-from jaxlogreg.engine.stacked import host
+from jaxlogreg.engine.scope import host
 from jaxlogreg.results import Fit
 from jaxlogreg.statistics import common
 from jaxlogreg.status import Status
@@ -65,9 +65,10 @@ class Comparison:
                 label=f"{name}, {run.dtype}, {run.device}",
                 **style,
             )
-        ax.set_xscale("symlog", linthresh=10)
+        if max(map(len, self.paths)) > 60:
+            ax.set_xscale("symlog", linthresh=10)
         ax.set(xlabel="step", ylabel="relative error", yscale="log", xlim=(0, None))
-        ax.legend(fontsize="small", loc="lower left")
+        ax.legend(fontsize="small", loc="lower right")
         return ax
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ from jaxlogreg.core.loop import TOLERANCE, Rules
 from jaxlogreg.core.routes import ROUTES, Method
 from jaxlogreg.engine.callbacks import OwnDerivatives
 from jaxlogreg.engine.plan import MOST_STEPS, Plan
-from jaxlogreg.engine.stacked import host
+from jaxlogreg.engine.scope import host
 from jaxlogreg.objective import Loss, logistic_loss
 
 _FEWEST_STEPS_FOR_A_SHORTCUT = 25

@@ -13,9 +13,10 @@ from jaxlogreg.engine import processes
 from jaxlogreg.engine.chunked import Mapped
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import host
 from jaxlogreg.engine.sharded import Sharded
 from jaxlogreg.engine.source import Source
-from jaxlogreg.engine.stacked import BUFFER, Stacked, host
+from jaxlogreg.engine.stacked import BUFFER, Stacked
 from jaxlogreg.engine.streamed import InMemory
 from jaxlogreg.inputs import Dataset, on_host
 

@@ -11,7 +11,7 @@ from jaxlogreg.about import About
 from jaxlogreg.engine.chunked import Chunked
 from jaxlogreg.engine.processes import Joined
 from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.stacked import host
+from jaxlogreg.engine.scope import host
 from jaxlogreg.options import describe, make_plan
 from jaxlogreg.outcome import Outcome, merge_outcomes
 from jaxlogreg.results import Fit

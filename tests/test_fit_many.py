@@ -3,6 +3,7 @@ import itertools
 import time
 import tracemalloc
 
+import jax
 import numpy as np
 import pytest
 from oracles import assert_same_fit, glm, quiet, simulate
@@ -123,6 +124,26 @@ def test_options_of_fit(options):
         np.testing.assert_allclose(
             fits[3].history.cost, jlr.fit(X[3], y[3], history=True).history.cost
         )
+
+
+@pytest.mark.parametrize(
+    "options", [{"solver": "gradient_descent"}, {"firth": True}, {"history": True}], ids=str
+)
+def test_a_bad_dataset_is_invalid_under_any_option(options):
+    X, y = simulate(6, 5, 60, 2)
+    X[1, 4, 1], y[2, 0] = np.nan, 3
+    with pytest.warns(jlr.FitWarning, match="2 INVALID"):
+        assert_same_fit(jlr.fit_many(X, y, **options)[4], jlr.fit(X[4], y[4], **options))
+
+
+def test_the_users_debugging_settings_do_not_matter():
+    X, y = simulate(9, 3, 70, 4)
+    with (
+        jax.debug_nans(True),
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+    ):
+        np.testing.assert_allclose(jlr.fit_many(X[:1], y[:1]).coef[0], glm(X[0], y[0]).params)
 
 
 def test_labels_of_any_two_values():

@@ -26,6 +26,8 @@ def test_the_boundary_is_where_the_probability_is_a_half(fit):
 def test_histories(fit):
     assert plots.cost_history(fit).lines[0].get_ydata()[0] == pytest.approx(np.log(2))
     assert len(plots.boundary_path(fit, X, y).lines) == fit.n_iter + 1
+    both = plots.cost_history({"a": fit, "b": fit})
+    assert both.lines[1].get_ydata()[0] == pytest.approx(np.log(2) + glm(X, y).llf / 150)
     with pytest.raises(ValueError, match="history=True"):
         plots.cost_history(jlr.fit(X, y))
 

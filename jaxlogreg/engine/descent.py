@@ -12,6 +12,7 @@ from jaxlogreg.core.descent import Descent, descend, safe_steps
 from jaxlogreg.engine import geometry
 from jaxlogreg.engine.coordinates import Coordinates, counted
 from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.solve import judge
 from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.engine.tables import Estimates
@@ -54,7 +55,7 @@ class GradientDescent(NamedTuple):
             for a in (columns, rows.y, weights, offset)
         ]
         arrays = jax.tree.map(lambda a: a.astype(plan.dtype), (theta, data, l2, basis, gauge))
-        with jax.enable_x64(True):
+        with scope():
             result = _descend_each(
                 jax.device_put(arrays, self.device),
                 self.learning_rate,

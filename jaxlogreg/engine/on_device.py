@@ -12,6 +12,7 @@ from jaxlogreg.core.routes import Method
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.engine.tables import Progress, Start, padded
@@ -33,7 +34,7 @@ class OnDevice(Source):
 
     def __init__(self, rows: Rows, device: jax.Device, size: int) -> None:
         """What the datasets share should have one row, not be broadcast."""
-        with jax.enable_x64(True):
+        with scope():
             self.rows: Rows = jax.device_put(rows, device)
         self.device, self.size, self.width = device, size, rows.width
 
@@ -48,7 +49,7 @@ class OnDevice(Source):
             taken = np.asarray(values if len(values) == 1 else values[index])[:count]
             return taken if values.ndim == 3 else np.broadcast_to(taken, (count, values.shape[1]))
 
-        with jax.enable_x64(True):
+        with scope():
             return Stacked(jax.tree.map(fetch, self.rows), 0)
 
     def bare(self) -> "OnDevice":
@@ -58,7 +59,7 @@ class OnDevice(Source):
     def newton(self, plan: Plan, start: Start, rotation: Coordinates | None = None) -> Progress:
         assert rotation is None
         rows, kernel = self.rows, self._kernel(plan.method, start.d)
-        with jax.enable_x64(True):
+        with scope():
             results = fit_stack(
                 rows.X,
                 rows[1:4],

@@ -12,6 +12,7 @@ from jaxlogreg.core.routes import Method
 from jaxlogreg.core.totals import Totals
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.source import Result
 from jaxlogreg.engine.streamed import Streamed
 
@@ -22,7 +23,7 @@ def gather(value: Result) -> list[Result]:
     """Each process's copy of a tree of arrays. All merge the same numbers in the same order."""
     from jax.experimental.multihost_utils import process_allgather
 
-    with jax.enable_x64(True):
+    with scope():
         stacked = process_allgather(value)
     return [
         jax.tree.map(lambda a, rank=rank: np.array(a[rank]), stacked)

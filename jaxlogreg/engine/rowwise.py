@@ -9,8 +9,8 @@ import numpy as np
 from jaxlogreg.core import sweep
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.source import Source
-from jaxlogreg.engine.stacked import host
 from jaxlogreg.objective import Loss, logistic_loss
 
 _BLOCK = 2**14
@@ -27,7 +27,7 @@ def row_derivatives(loss: Loss, z: np.ndarray, y: np.ndarray | float) -> np.ndar
     pairs = np.zeros((2, z.size + -z.size % _BLOCK))
     pairs[0, : z.size], pairs[1, : z.size] = z.ravel(), np.broadcast_to(y, z.shape).ravel()
     results = np.empty((3, pairs.shape[1]))
-    with jax.enable_x64(True), jax.default_device(host()):
+    with scope():
         for first in range(0, z.size, _BLOCK):
             results[:, first : first + _BLOCK] = _block(loss, pairs[:, first : first + _BLOCK])
     return results[:, : z.size].reshape(3, *z.shape)

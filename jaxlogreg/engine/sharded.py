@@ -14,6 +14,7 @@ from jaxlogreg.core.totals import Totals, totals
 from jaxlogreg.core.windows import RawBlock
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.streamed import Streamed
 
@@ -51,14 +52,14 @@ class Sharded(Streamed):
                 (len(values) + padding, *values.shape[1:]), sharding, shard
             )
 
-        with jax.enable_x64(True):
+        with scope():
             return cls(jax.tree.map(place, RawBlock(X, y, weights, offset)), mesh)
 
     def pieces(self) -> Iterator[Rows]:
         size = max(BUFFER // (self.width + 1), 1)
         for shard in self._shards():
             for first in range(0, len(shard.y), size):
-                with jax.enable_x64(True):
+                with scope():
                     piece = jax.tree.map(
                         lambda a, first=first: np.asarray(a[first : first + size])[None], shard
                     )
@@ -70,16 +71,16 @@ class Sharded(Streamed):
 
     def centre(self) -> np.ndarray:
         X = next(self._shards()).X
-        with jax.enable_x64(True):
+        with scope():
             return np.array(X[len(X) // 2], float)[None]
 
     def totals(self) -> Totals:
-        with jax.enable_x64(True):
+        with scope():
             each = [_totals(*shard[1:]) for shard in self._shards()]
         return Totals(*np.sum(jax.device_get(each), axis=0)[:, None])
 
     def bare(self) -> "Sharded":
-        with jax.enable_x64(True):
+        with scope():
             nothing = jnp.zeros((len(self.data.y), 0), device=self.data.X.sharding)
         return Sharded(self.data._replace(X=nothing), self.mesh)
 
@@ -87,7 +88,7 @@ class Sharded(Streamed):
         stride = len(self.data.y) // rows | 1
         if self.mesh.size > 1 or stride < 6:
             return None
-        with jax.enable_x64(True):
+        with scope():
             return Sharded(jax.tree.map(lambda a: a[::stride], self.data), self.mesh)
 
     def local_sums(
@@ -97,7 +98,7 @@ class Sharded(Streamed):
             return super().local_sums(coordinates, theta, method, exact)
         centre = None if coordinates.centre is None else coordinates.centre[0]
         rows = 1024 if self.mesh.devices[0].platform == "cpu" else 2**26 // (self.width + 1)
-        with jax.enable_x64(True):
+        with scope():
             return jax.device_get(
                 sharded_sums(self.data, theta, centre, self.mesh, rows, method, exact)
             )

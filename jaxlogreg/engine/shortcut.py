@@ -13,7 +13,7 @@ from jaxlogreg.core.inverse import positive_definite
 from jaxlogreg.core.tiles import CPU_OPTIONS
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
-from jaxlogreg.engine.stacked import host
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.tables import Start
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class _Cost:
         sums = self.sweep(theta, True)
         derivatives = sums.derivatives[0] / self.total
         hessian = derivatives[:-1] + np.diag(self.l2)
-        with jax.enable_x64(True), jax.default_device(host()):
+        with scope():
             inverse = np.asarray(_invert(hessian.astype(float)))
         sound = (inverse.diagonal() * hessian.diagonal()).max() < 1e8
         return (

@@ -1,10 +1,9 @@
 """Datasets small enough to be packed into cache-sized tiles and fitted in one compiled call."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxlogreg.core.routes import Method
@@ -12,6 +11,7 @@ from jaxlogreg.core.tiles import fit_tiles
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.tables import Progress, Start
 from jaxlogreg.engine.workers import CORES, scratch
@@ -65,11 +65,6 @@ def tiling(batch: int, n: int, d: int, shared: bool, whole: bool) -> Tiling:
         slots = _power_of_two(2 * blocks - 1)
     tiles = 1 if batch == 1 else min(slots, 64, max(1, BUFFER // (fits * d * d * 4)))
     return Tiling(fits, rows, slots, tiles, shared)
-
-
-@cache
-def host() -> jax.Device:
-    return jax.local_devices(backend="cpu")[0]
 
 
 class Stacked(Source):
@@ -163,7 +158,7 @@ def _call(tiling: Tiling, rows: Rows, intercept: bool, start: Start, plan: Plan)
                 default if values is None else values[datasets, span].reshape(target.shape)
             )
 
-    with jax.enable_x64(True), jax.default_device(host()):
+    with scope():
         results = np.asarray(fit_tiles(shared, slots, starts, plan.method))
     return results.reshape(-1, results.shape[2])[:size].copy()
 

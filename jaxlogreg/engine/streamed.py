@@ -19,9 +19,10 @@ from jaxlogreg.core.windows import merge, window_sums
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.shortcut import quick_start
 from jaxlogreg.engine.source import Result, Source
-from jaxlogreg.engine.stacked import BUFFER, host
+from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.tables import Progress, Start
 from jaxlogreg.engine.workers import ALIGNMENT, CORES, parallel, scratch
 
@@ -96,7 +97,7 @@ class Streamed(Source):
         ]
         while True:
             sums = self.sums(coordinates, theta.astype(plan.dtype), plan.method, exact=True)
-            with jax.enable_x64(True), jax.default_device(host()):
+            with scope():
                 state, trial, report = _step(
                     problem, state or _blank(start.d, plan.dtype), sums, plan.method
                 )
@@ -152,7 +153,7 @@ def _window(
     ):
         row[:count] = default if given is None else given[0]
         row[count : count + -count % rows] = 0
-    with jax.enable_x64(True), jax.default_device(host()):
+    with scope():
         sums = window_sums(
             values, outcomes, np.array((skip, count), np.int32), theta, centre, method, exact
         )

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.core import records
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.status import Status
 
 
@@ -40,7 +41,7 @@ class Table:
         """Some fits, on the host. A single record stands for any number of fits."""
         paths = self.history and [self.history[i] for i in np.arange(len(self.data))[index]]
         if isinstance(self.data, jax.Array):
-            with jax.enable_x64(True):
+            with scope():
                 return type(self)(
                     np.array(self.data[padded(np.asarray(index))])[: len(index)], self.d
                 )
@@ -54,7 +55,7 @@ class Table:
         """Copy another table's fits into these places, as far as this one has fields for them."""
         values = np.asarray(other.data)[:, : self.data.shape[1]]
         if isinstance(self.data, jax.Array):
-            with jax.enable_x64(True):
+            with scope():
                 self.data = self.data.at[padded(index)].set(values[padded(np.arange(len(index)))])
         else:
             self.data[index] = values
@@ -136,7 +137,7 @@ class Estimates(Table):
         """The statuses alone, leaving the rest where it lies."""
         if isinstance(self.data, np.ndarray):
             return self.data[:, 0]
-        with jax.enable_x64(True):
+        with scope():
             return np.asarray(self.data[:, 0])
 
     def withdraw(self) -> None:

@@ -26,7 +26,7 @@ def decision_boundary(
         _line(ax, fit, direction, color="black", linestyle="--", label="a separating line")
     else:
         _line(ax, fit, fit.estimates.finite_part[0], color="black", label="decision boundary")
-    ax.legend(loc="upper left")
+    ax.legend(loc="best")
     return ax
 
 
@@ -47,19 +47,26 @@ def boundary_path(
         _line(ax, fit, path[step], color=shades.to_rgba(step), linewidth=1)
     _line(ax, fit, path[-1], color="black", linewidth=2, label="last step")
     ax.figure.colorbar(shades, ax=ax, label="step", ticks=MaxNLocator(integer=True))
-    ax.legend(loc="upper left")
+    ax.legend(loc="best")
     return ax
 
 
 def cost_history(fits: Fit | Mapping[str, Fit], ax: Axes | None = None) -> Axes:
-    """J at each step of a fit made with history=True, or of several named fits."""
+    """J at each step of a fit made with history=True.
+
+    Several named fits are drawn by their distance from the lowest J, which tells their paths apart.
+    """
     ax = axes(ax)
     named = fits if isinstance(fits, Mapping) else {"": fits}
-    curves = []
-    for fit in named.values():
-        cost = _history(fit).cost
-        curves += ax.plot(cost, marker="o" if len(cost) <= 40 else "", markersize=4)
+    costs = [_history(fit).cost for fit in named.values()]
     ax.set(xlabel="step", ylabel="cost J")
+    if len(costs) > 1:
+        lowest = min(map(np.nanmin, costs))
+        costs = [np.maximum(cost - lowest, 1e-16) for cost in costs]
+        ax.set(ylabel="J − lowest J", yscale="log")
+    curves = [
+        ax.plot(cost, marker="o" if len(cost) <= 40 else "", markersize=4)[0] for cost in costs
+    ]
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if isinstance(fits, Mapping):
         ax.legend(curves, map(plain, named))
