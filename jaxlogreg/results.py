@@ -1,5 +1,6 @@
 """The results of one fit and of many. Neither holds a training row."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
@@ -112,9 +113,9 @@ class Results:
     @property
     def p_values(self) -> np.ndarray:
         """Two-sided Wald p-values, accurate down to 1e-300. NaN for an L2 fit."""
-        from scipy.special import ndtr
-
-        return 2 * ndtr(-abs(self.z).astype(float))
+        # SciPy takes longer to import than math.erfc takes over a million values.
+        z = abs(self.z).astype(float) / 2**0.5
+        return np.reshape(list(map(math.erfc, z.ravel().tolist())), z.shape)
 
     @property
     def odds_ratios(self) -> np.ndarray:

@@ -54,6 +54,12 @@ def test_formulas_match_statsmodels(formula):
     np.testing.assert_allclose(fit.predict_proba(FRAME[5:8]), expected.predict()[5:8])
 
 
+@pytest.mark.parametrize("kind", ["pandas", "pyarrow"])
+def test_declared_categories_keep_their_order(kind):
+    frame = pd.DataFrame({"k": pd.Categorical(FRAME.k, [3, 1, 2]), "a": FRAME.a})
+    assert jlr.fit(KINDS[kind](frame), y).names == ["intercept", "k[T.1]", "k[T.2]", "a"]
+
+
 def test_rows_with_missing_values_are_dropped_and_counted():
     frame = FRAME.assign(w=1.0, unused=np.nan)
     frame.loc[0, "a"], frame.loc[1, "g"], frame.loc[2, "y"], frame.loc[3, "w"] = (

@@ -151,11 +151,11 @@ class Selection:
 
     def _of_formula(self, formula: str, others: list[str]) -> list[str]:
         """The columns that it reads, the outcome's first. Its "." is the default features."""
-        from jaxlogreg.frames.model import _parse
+        from jaxlogreg.frames.model import parse_formula
 
-        outcome, named = _parse(formula, [], True)
+        outcome, named = parse_formula(formula, [], True)
         taken = [*others, *(self.table.find(n) for n in outcome.columns if not self.labels)]
-        _, encoding = _parse(formula, self._defaults(taken), True)
+        _, encoding = parse_formula(formula, self._defaults(taken), True)
         if encoding.terms == named.terms:
             self.left_out.clear()
         if self.labels and outcome.columns:

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from jaxlogreg.engine.workers import parallel
 from jaxlogreg.text import listed
 
 Column = Any
@@ -26,6 +27,7 @@ class Frame:
             raise TypeError(f"expected a data frame, not {type(data).__name__}") from None
         self._keys = {str(key): key for key in self._frame.columns}
         self._read: dict[str, Column] = {}
+        self._joined: tuple[list[str] | None, Any] = None, None
         self.names = list(self._keys)
 
     def __len__(self) -> int:
@@ -43,13 +45,32 @@ class Frame:
             self._read[name] = _column(name, self.series(name))
         return self._read[name]
 
+    def declares_levels(self, name: str) -> bool:
+        return self.series(name).dtype in (nw.Categorical, nw.Enum)
+
+    def side_by_side(self, names: list[str]) -> np.ndarray | None:
+        """These columns as one (n, p) array, copied once. None unless all are numbers."""
+        if names != self._joined[0]:
+            if not all(self.series(name).dtype.is_numeric() for name in names):
+                return None
+            block = np.empty((len(names), len(self)))
+
+            def fill(j: int) -> None:
+                block[j] = _column(names[j], self.series(names[j]))
+
+            list((parallel if block.size > 2**18 else map)(fill, range(len(names))))
+            self._read |= zip(names, block, strict=True)
+            self._joined = names, block.T
+        return self._joined[1]
+
 
 def _column(name: str, series: nw.Series[Any]) -> Column:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return np.asarray(series.cast(nw.Float64).to_numpy(), float)
     import pandas as pd
 
-    values = series.to_pandas()
+    # narwhals would turn an Arrow dictionary into its values, and lose the list of levels.
+    values = (series.to_native() if series.implementation.is_pyarrow() else series).to_pandas()
     kind = pd.api.types.infer_dtype(values)
     if (
         kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean")

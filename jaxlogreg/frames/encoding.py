@@ -63,6 +63,9 @@ class Encoding:
         )
 
     def complete_rows(self, frame: Frame) -> np.ndarray:
+        if self.plain:
+            limits.check_coefficients(len(self.terms))
+            frame.side_by_side(self.columns)
         complete = np.ones(len(frame), bool)
         for name in self.columns:
             complete &= ~missing(frame[name])
@@ -83,7 +86,9 @@ class Encoding:
         """The design of these rows. The first call learns the levels and the transforms' state."""
         n = len(frame) if isinstance(rows, slice) else int(rows.sum())
         values = {
-            f.text: self._checked(f, f.evaluate(frame, rows, self.state), n, keep_unused_levels)
+            f.text: self._checked(
+                f, frame, f.evaluate(frame, rows, self.state), n, keep_unused_levels
+            )
             for f in self.factors
         }
         widths = {text: _width(value) for text, value in values.items()}
@@ -93,7 +98,8 @@ class Encoding:
             expanded=not self.plain,
         )
         if self.plain:
-            names, X = list(values), np.array(list(values.values())).reshape(len(values), n).T
+            names, joined = list(values), frame.side_by_side(list(values))
+            X = np.array(list(values.values())).T if joined is None else joined[rows]
         else:
             names, X = self._materialise(values, n)
         if self.names not in (None, names):
@@ -104,7 +110,9 @@ class Encoding:
         self.names = names
         return X
 
-    def _checked(self, factor: Factor, value: Any, n: int, keep_unused_levels: bool) -> Any:
+    def _checked(
+        self, factor: Factor, frame: Frame, value: Any, n: int, keep_unused_levels: bool
+    ) -> Any:
         """Numbers as they are, and categories as a `Coded` that has the model's levels."""
         text, learning = factor.text, self.names is None
         explicit = isinstance(value, Coded)
@@ -123,7 +131,7 @@ class Encoding:
                 value.values.categories.tolist() if keep_unused_levels else present
             )
             limits.check_levels(text, len(self.levels[text]))
-            if not explicit:
+            if not (explicit or factor.computed or frame.declares_levels(text)):
                 _refuse_disguised(text, present, n)
         if text not in self.levels:
             raise ValueError(

@@ -7,6 +7,7 @@ import numpy as np
 from jaxlogreg.about import About
 from jaxlogreg.frames.columns import Frame, missing
 from jaxlogreg.frames.encoding import Encoding, Factor
+from jaxlogreg.limits import check_coefficients
 from jaxlogreg.outcome import Outcome
 
 
@@ -42,6 +43,8 @@ def from_frames(designs: list[Any], intercept: bool) -> tuple[list[np.ndarray], 
 
 def features(encoding: Encoding, frame: Frame, keep_unused_levels: bool = False) -> np.ndarray:
     """The design of all rows. Missing numbers stay NaN, for the fit to report."""
+    check_coefficients(len(encoding.terms))
+    frame.side_by_side(encoding.columns)
     for name in encoding.columns:
         if not isinstance(frame[name], np.ndarray) and (absent := missing(frame[name])).any():
             raise ValueError(
@@ -66,7 +69,7 @@ def from_formula(
         )
     else:
         others = [*reserved, *(value for value in extras.values() if isinstance(value, str))]
-        outcome, encoding = _parse(
+        outcome, encoding = parse_formula(
             formula, [name for name in frame.names if name not in others], intercept
         )
     if outcome in encoding.factors:
@@ -99,7 +102,7 @@ def from_formula(
     return Framed(X, y, values, about, None if kept.all() else kept)
 
 
-def _parse(formula: str, available: list[str], intercept: bool) -> tuple[Factor, Encoding]:
+def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[Factor, Encoding]:
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
 
