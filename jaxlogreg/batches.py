@@ -18,6 +18,8 @@ from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.stacked import BUFFER, Stacked, shares_design, tiling
 from jaxlogreg.engine.workers import CORES
 
+_NOT_WORTH_THREADS = 8192  # rows in a whole batch
+
 
 class Job(NamedTuple):
     places: Any
@@ -64,6 +66,8 @@ class Stack(NamedTuple):
         per_call = max(min(tiles.tiles, tiles.slots // -(-n // tiles.rows)), 1)
         rounds = -(-size // (tiles.fits * per_call * CORES))
         most = 1 if large else tiles.fits * -(-size // (tiles.fits * rounds * CORES))
+        if not large and size * n < _NOT_WORTH_THREADS:
+            most = size
         if plan.iterate is not None:
             most = max(BUFFER // (n * (p + 4)), 1)
 

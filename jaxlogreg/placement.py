@@ -24,8 +24,6 @@ Devices = list[jax.Device]
 
 # Multiply-adds in one sweep, from which a GPU is expected to repay the transfer.
 _WORTH_A_GPU = 2**30
-# Beyond this many columns, gradient sweeps beat a whole Newton fit in one call.
-_WIDEST_PACKED = 48
 
 
 def resolve(device: Any, X: Any) -> Devices:
@@ -102,7 +100,7 @@ def host_source(rows: Rows, batch: int, plan: Plan) -> Source:
 def is_large(n: int, p: int, plan: Plan) -> bool:
     if plan.method.firth or plan.iterate is not None:
         return False
-    return (n + 512) * (p + 4) > BUFFER or (p > _WIDEST_PACKED and n > 2048)
+    return (n + 1024) * (p + 4) > BUFFER
 
 
 def one_source(data: Dataset, plan: Plan, devices: Devices, chosen: bool) -> tuple[Source, str]:

@@ -1,4 +1,11 @@
-"""Firth's penalty, −½ log det(XᵀWX), written as a cost and differentiated by JAX."""
+"""Firth's penalty, written as a cost and differentiated by JAX.
+
+Like the loss, it is differentiated in pieces, and the chain rule runs through the design: θ sets
+each row's curvature, the curvatures set M = XᵀWX, and M sets the penalty. Differentiating the whole
+in one go gives the same numbers, many times more slowly.
+"""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,33 +16,31 @@ from jaxlogreg.core import sweep
 from jaxlogreg.core.sweep import Block
 from jaxlogreg.objective import logistic_loss
 
-# Hessian columns are taken in groups whose intermediates hold about this many numbers.
-_WORKING_SIZE = 2**23
+_einsum = partial(jnp.einsum, precision="highest")
+_row_curvature = jax.grad(jax.grad(logistic_loss))
 
 
-def penalty(theta: Float[Array, "d fits"], block: Block) -> Float[Array, " fits"]:
-    """The penalty of each fit. The block must hold all rows. Columns of zeros are passed over."""
-    assert block.own is not None
-    _, curvature = sweep.slope_and_curvature(logistic_loss, sweep.logits(block, theta), block.y)
-    weighted = block.own * (block.weights * curvature)[:, None]
-    information = jnp.einsum("fir,fjr->fij", weighted, block.own, precision="highest")
-    absent = ~(block.own * block.weights[:, None]).any(2)
-    lower = jnp.linalg.cholesky(
-        information + absent[:, None] * jnp.eye(len(theta), dtype=theta.dtype)
-    )
-    return -jnp.log(jnp.diagonal(lower, axis1=1, axis2=2)).sum(1)
+def penalty(information: Float[Array, "d d"]) -> Float[Array, ""]:
+    """−½ log det M."""
+    return -jnp.log(jnp.diag(jnp.linalg.cholesky(information))).sum()
 
 
-def penalty_sums(block: Block, theta: Array) -> tuple[Array, Float[Array, "fits d+1 d"]]:
-    """The penalty, and its Hessian with the gradient as a last row."""
-    assert block.own is not None
+def penalty_terms(block: Block, z: Array, curvature: Array) -> tuple[Array, Array, Array, Array]:
+    """The penalty, what it adds to each row's slope and curvature, and the rest of its Hessian.
 
-    def gradient_and_value(theta: Array) -> tuple[Array, Array]:
-        value, pull_back = jax.vjp(lambda theta: penalty(theta, block), theta)
-        return pull_back(jnp.ones_like(value))[0], value
+    The block must hold all rows. Columns of zeros are passed over.
+    """
+    X = block.own
+    assert X is not None
 
-    gradient, along, value = jax.linearize(gradient_and_value, theta, has_aux=True)
-    d = len(theta)
-    axes = jnp.broadcast_to(jnp.eye(d, dtype=theta.dtype)[..., None], (d, *theta.shape))
-    hessian = lax.map(along, axes, batch_size=d if d * block.own.size <= _WORKING_SIZE else None)
-    return value, jnp.moveaxis(jnp.concatenate([hessian, gradient[None]]), -1, 0)
+    def information(row_weights: Array) -> Array:
+        return _einsum("fir,fjr->fij", X * row_weights[:, None], X)
+
+    rate, bend = (block.weights * d for d in sweep.slope_and_curvature(_row_curvature, z, block.y))
+    M, identity = information(curvature), jnp.eye(X.shape[1], dtype=X.dtype)
+    M += ~(X * block.weights[:, None]).any(2)[:, None] * identity
+    (value, by_M), along = jax.linearize(jax.vmap(jax.value_and_grad(penalty)), M)
+    by_row = (_einsum("fij,fjr->fir", by_M, X) * X).sum(1)
+    changes = lax.map(lambda column: information(rate * column), X.swapaxes(0, 1))  # ∂M/∂θ
+    coupling = _einsum("kfij,lfij->fkl", jax.vmap(along)(changes)[1], changes)
+    return value, by_row * rate, by_row * bend, coupling

@@ -1,6 +1,7 @@
 """The routes from a block of rows to its sums."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -52,6 +53,8 @@ _WHOLE_COST: dict[str, tuple[Callable, Callable, Callable]] = {
     "analytic": (analytic.cost, analytic.gradient, analytic.hessian),
 }
 ROUTES = ("rowwise", *_WHOLE_COST)
+STEERING = "rowwise, with a float32 Hessian"
+"""A route for finding a start."""
 
 # With this many coefficients, the Hessian is most of a sweep.
 _ROUGH_IN_FLOAT32_FROM = 17
@@ -66,7 +69,7 @@ def nothing(theta: Float[Array, "d fits"]) -> Partial:
 def block_sums(method: Method, block: Block, theta: Array, exact: Any = True) -> Partial:
     """One block's sums. `exact` may be traced; without it, the loss and the reach are zero."""
     z = sweep.logits(block, theta)
-    if method.route != "rowwise":
+    if method.route in _WHOLE_COST:
         return Partial(*_whole_cost_sums(method.route, block, theta), sweep.reach(block, z))
     slope, curvature = (
         block.weights * d for d in sweep.slope_and_curvature(method.loss, z, block.y)
@@ -76,29 +79,22 @@ def block_sums(method: Method, block: Block, theta: Array, exact: Any = True) ->
     def judged() -> tuple[Array, Array]:
         return sweep.total_loss(method.loss, block, z), sweep.reach(block, z)
 
-    def derivatives() -> Array:
-        return sweep.hessian_and_gradient(block, slope, curvature)
-
+    if method.firth:
+        value, pull, bend, coupling = firth.penalty_terms(block, z, curvature)
+        loss, reach = judged()
+        both = sweep.hessian_and_gradient(block, slope + pull, curvature + bend)
+        return Partial(loss + value, both.at[:, :-1].add(coupling), reach)
+    precise = partial(sweep.hessian_and_gradient, block, slope, curvature)
+    rough = partial(sweep.rough_hessian_and_gradient, block, slope, curvature)
     if exact is True:
-        (loss, reach), both = judged(), derivatives()
+        (loss, reach), both = judged(), rough() if method.route == STEERING else precise()
     elif block.shared is None and len(theta) >= _ROUGH_IN_FLOAT32_FROM:
         (loss, reach), both = lax.cond(
-            exact,
-            lambda: (judged(), derivatives()),
-            lambda: (
-                (zero.loss, zero.reach),
-                sweep.rough_hessian_and_gradient(block, slope, curvature),
-            ),
+            exact, lambda: (judged(), precise()), lambda: ((zero.loss, zero.reach), rough())
         )
     else:
-        (loss, reach), both = (
-            lax.cond(exact, judged, lambda: (zero.loss, zero.reach)),
-            derivatives(),
-        )
-    sums = Partial(loss, both, reach)
-    if method.firth:
-        sums = sums.merge(Partial(*firth.penalty_sums(block, theta), zero.reach))
-    return sums
+        (loss, reach), both = lax.cond(exact, judged, lambda: (zero.loss, zero.reach)), precise()
+    return Partial(loss, both, reach)
 
 
 def _whole_cost_sums(route: str, block: Block, theta: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
-"""Autodiff of the row loss on host arrays of any shape, with a single compilation."""
+"""Autodiff of the row loss on host arrays of any shape, with at most two compilations."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,14 +23,15 @@ def _block(loss: Loss, pairs: jax.Array) -> jax.Array:
     return jnp.stack([sweep.over_rows(loss, z, y), *sweep.slope_and_curvature(loss, z, y)])
 
 
-def row_derivatives(loss: Loss, z: np.ndarray, y: np.ndarray | float) -> np.ndarray:
+def row_derivatives(loss: Loss, z: np.ndarray, y: Any) -> np.ndarray:
     """ℓ, ∂ℓ/∂z and ∂²ℓ/∂z², stacked on a new first axis."""
-    pairs = np.zeros((2, z.size + -z.size % _BLOCK))
+    block = _BLOCK if z.size > _BLOCK // 4 else _BLOCK // 16
+    pairs = np.zeros((2, z.size + -z.size % block))
     pairs[0, : z.size], pairs[1, : z.size] = z.ravel(), np.broadcast_to(y, z.shape).ravel()
     results = np.empty((3, pairs.shape[1]))
     with scope():
-        for first in range(0, z.size, _BLOCK):
-            results[:, first : first + _BLOCK] = _block(loss, pairs[:, first : first + _BLOCK])
+        for first in range(0, z.size, block):
+            results[:, first : first + block] = _block(loss, pairs[:, first : first + block])
     return results[:, : z.size].reshape(3, *z.shape)
 
 

@@ -25,7 +25,7 @@ def sandwich(source: Source, plan: Plan, out: Estimates) -> np.ndarray:
     def by_row(rows: Rows) -> np.ndarray:
         influence, weights, z = parts(rows)
         # A weighted, fractional row stands for w·y ones and w·(1 − y) zeros.
-        one, zero = (row_derivatives(plan.method.loss, z, label)[1] for label in (1.0, 0.0))
+        zero, one = row_derivatives(plan.method.loss, np.stack([z, z]), [[[0]], [[1]]])[1]
         squares = weights * (rows.y * one**2 + (1.0 - rows.y) * zero**2)
         return influence * squares[:, None] @ influence.mT
 

@@ -100,7 +100,11 @@ class _Look:
     def iterate(self, fits: np.ndarray) -> np.ndarray:
         """One round of the loop. Returns the fits that need another."""
         plan, out = self.plan, self.out
-        if plan.method.firth or not plan.logistic or (self.stalls[fits] >= _STALLED).any():
+        if (
+            not plan.logistic
+            or (self.stalls[fits] >= _STALLED).any()
+            or (plan.method.firth and self.rounds)
+        ):
             rules = plan.method.rules._replace(invert=inverse.absolute)
             plan = plan._replace(method=plan.method._replace(rules=rules))
         coordinates = Coordinates(self._centre(fits), self.basis[fits], out.direction[fits])

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.core.inverse import positive_definite
+from jaxlogreg.core.routes import STEERING
 from jaxlogreg.core.tiles import CPU_OPTIONS
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
@@ -23,6 +24,7 @@ _ROWS_PER_COEFFICIENT = 200
 _FEWEST_ROWS = 2**14
 _CLOSE_ENOUGH_ON_A_SAMPLE = 0.05
 _MOST_SWEEPS = 40
+_STEERED_IN_FLOAT32_FROM = 64  # coefficients, from which that repays one more compilation
 
 
 class _Curvature(NamedTuple):
@@ -56,8 +58,13 @@ class _Cost:
         self, source: "Streamed", coordinates: Coordinates, l2: np.ndarray, plan: Plan
     ) -> None:
         self.l2, self.total = l2, source.outcomes.weight[0]
+        method = (
+            plan.method._replace(route=STEERING)
+            if len(l2) >= _STEERED_IN_FLOAT32_FROM
+            else plan.method
+        )
         self.sweep = lambda theta, exact: source.sums(
-            coordinates, theta.astype(plan.dtype), plan.method, exact
+            coordinates, theta.astype(plan.dtype), method, exact
         )
 
     def gradient(self, theta: np.ndarray) -> np.ndarray:
@@ -83,8 +90,9 @@ class _Cost:
             return theta, False
         gradient, best, smallest, setbacks = known.gradient, theta, np.inf, 0
         updates: list[tuple[np.ndarray, np.ndarray]] = []
+        scale = 1.0
         for _ in range(_MOST_SWEEPS):
-            step = -_apply(known.inverse, updates, gradient)
+            step = -_apply(known.inverse, scale, updates, gradient)
             movement = abs(step) @ known.reach
             # After this step the error should shrink as it last did, give or take a factor of four.
             if movement * (min(4 * movement / smallest, 1) if updates else 1) < tol:
@@ -96,20 +104,25 @@ class _Cost:
                 break
             theta, previous = theta + step, gradient
             gradient = self.gradient(theta)
-            if step @ (gradient - previous) > 0:
-                updates.append((step, gradient - previous))
+            if step @ (change := gradient - previous) > 0:
+                updates.append((step, change))
+                # As a fit sharpens, the curvature falls in all directions at once.
+                scale = step @ change / (change @ np.einsum("ij,j", known.inverse, change))
         return best, False
 
 
 def _apply(
-    inverse: np.ndarray, updates: list[tuple[np.ndarray, np.ndarray]], vector: np.ndarray
+    inverse: np.ndarray,
+    scale: float,
+    updates: list[tuple[np.ndarray, np.ndarray]],
+    vector: np.ndarray,
 ) -> np.ndarray:
-    """The BFGS-updated inverse times a vector, without forming it."""
+    """The scaled and BFGS-updated inverse times a vector, without forming it."""
     if not updates:
-        return np.einsum("ij,j", inverse, vector)
+        return scale * np.einsum("ij,j", inverse, vector)
     *earlier, (step, change) = updates
     share = step @ vector / (step @ change)
-    result = _apply(inverse, earlier, vector - share * change)
+    result = _apply(inverse, scale, earlier, vector - share * change)
     return result + (share - change @ result / (step @ change)) * step
 
 

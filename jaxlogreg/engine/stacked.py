@@ -21,7 +21,8 @@ BUFFER = 2**20
 
 _BLOCK = 2**15  # numbers in a block, so that it and its intermediates stay in the L2 cache
 _WORTH_ITS_OWN_SHAPE = 200_000  # rows in a batch, from which tight padding repays a compilation
-_MOST_SHARED_COLUMNS = 64
+_MOST_SHARED_COLUMNS = 128
+_FEW = 128  # fits in a batch that gets narrow tiles, since idle lanes would be most of its time
 
 
 class Tiling(NamedTuple):
@@ -48,14 +49,16 @@ def tiling(batch: int, n: int, d: int, shared: bool, whole: bool) -> Tiling:
     """
     per_row = 4 if shared else d + 3
     if whole:
-        rows = max(32, _power_of_two(2 * n - 1))
+        rows = n + -n % max(32, _power_of_two(n) // (4 if n > 4096 else 1))
     elif n <= 1024 and batch * n >= _WORTH_ITS_OWN_SHAPE:
         rows = n + -n % max(8, _power_of_two(n) // 8)
     else:
         rows = 64
-    fits = min(_power_of_two(_BLOCK // (rows * per_row)), 64 if batch else 32)
+    fits = min(
+        _power_of_two(_BLOCK // (rows * per_row)), 32 if not batch else 8 if batch <= _FEW else 64
+    )
     if shared:
-        fits, rows = 64, min(n + -n % 64, 256)
+        fits, rows = 64, min(n + -n % 64, 256 if d <= 32 else 128)
         fits = max(8, min(fits, _power_of_two(BUFFER // n), _power_of_two(2 * batch // CORES)))
     elif batch == 1 or fits * (n + -n % rows) * per_row > BUFFER:
         fits, rows = 1, rows if whole else 256 if n <= 4096 else 1024
@@ -63,7 +66,11 @@ def tiling(batch: int, n: int, d: int, shared: bool, whole: bool) -> Tiling:
     slots = max(BUFFER // (fits * rows * per_row), 1)
     if blocks > slots:
         slots = _power_of_two(2 * blocks - 1)
-    tiles = 1 if batch == 1 else min(slots, 64, max(1, BUFFER // (fits * d * d * 4)))
+    tiles = (
+        1
+        if batch == 1
+        else min(slots, 16 if 0 < batch <= _FEW else 64, max(1, BUFFER // (fits * d * d * 4)))
+    )
     return Tiling(fits, rows, slots, tiles, shared)
 
 

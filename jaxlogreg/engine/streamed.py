@@ -31,7 +31,7 @@ class Streamed(Source):
     """A dataset whose sweeps are sums over windows of host memory."""
 
     size = 1
-    steps_before_doubt = 20
+    steps_before_doubt = 10
     cheap_passes = True
     """Whether it pays to trade one exact sweep for several that take only the gradient."""
 

@@ -26,6 +26,7 @@ class Frame:
         except TypeError:
             raise TypeError(f"expected a data frame, not {type(data).__name__}") from None
         self._keys = {str(key): key for key in self._frame.columns}
+        self._series: dict[str, nw.Series[Any]] = {}
         self._read: dict[str, Column] = {}
         self._joined: tuple[list[str] | None, Any] = None, None
         self.names = list(self._keys)
@@ -38,7 +39,9 @@ class Frame:
             raise ValueError(
                 f"there is no column {name!r}; the columns are {listed(self.names, 20)}"
             )
-        return self._frame.get_column(self._keys[name])
+        if name not in self._series:
+            self._series[name] = self._frame.get_column(self._keys[name])
+        return self._series[name]
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._read:
@@ -65,8 +68,11 @@ class Frame:
 
 
 def _column(name: str, series: nw.Series[Any]) -> Column:
-    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
-        return np.asarray(series.cast(nw.Float64).to_numpy(), float)
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype.is_boolean():
+        return np.asarray(
+            (series if dtype.is_float() else series.cast(nw.Float64)).to_numpy(), float
+        )
     import pandas as pd
 
     # narwhals would turn an Arrow dictionary into its values, and lose the list of levels.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg import summary
+from jaxlogreg.engine.workers import parallel
 from jaxlogreg.many import warn_of_trouble
 from jaxlogreg.results import Fit
 from jaxlogreg.statistics import common
@@ -102,10 +103,17 @@ def bootstrap(
 
 def _resample(random: np.random.Generator, units: np.ndarray, size: int) -> np.ndarray:
     """How often each row's units are drawn, in `size` resamples with replacement."""
-    n = len(units)
-    if (units != 1).any():
-        return random.multinomial(units.sum(), units / units.sum(), size)
-    counts = np.empty((size, n), np.int32)
-    for row, draws in zip(counts, random.integers(n, size=(size, n), dtype=np.int32), strict=True):
-        row[:] = np.bincount(draws, minlength=n)
+    n, counts = len(units), np.empty((size, len(units)))
+
+    def draw(job: tuple[np.ndarray, np.random.Generator]) -> None:
+        out, stream = job
+        if (units != 1).any():
+            out[:] = stream.multinomial(units.sum(), units / units.sum(), len(out))
+        else:
+            draws = stream.integers(n, size=out.shape) + n * np.arange(len(out))[:, None]
+            out[:] = np.bincount(draws.ravel(), minlength=out.size).reshape(out.shape)
+
+    # The parts depend only on the sizes, so the draws do not depend on the number of cores.
+    parts = np.array_split(counts, min(1 + counts.size // 2**16, size))
+    list(parallel(draw, zip(parts, random.spawn(len(parts)), strict=True)))
     return counts
