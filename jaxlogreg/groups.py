@@ -43,9 +43,9 @@ def fit_groups(
     codes = (
         grouped.ngroup().to_numpy()[slice(None) if framed.kept is None else framed.kept].astype(int)
     )
-    order = np.argsort(codes, kind="stable")
+    order = np.argsort(codes.astype(np.min_scalar_type(len(keys))), kind="stable")  # by radix
     ends = np.bincount(codes, minlength=len(keys)).cumsum().tolist()
-    X = framed.X[order]
+    X = framed.X.T.take(order, axis=1).T
     inputs.check_size(len(X), len(framed.about.names))
     y, outcome = inputs.labels(framed.y, event, framed.about.outcome.name)
     extras = {

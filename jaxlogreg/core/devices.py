@@ -36,20 +36,10 @@ def sharded_sums(
         n = len(shard.y)
         size = min(rows, n)
 
-        def read(index: Array) -> RawBlock:
-            # The last block starts early enough to be full, and gives the repeated rows no weight.
-            first = jnp.minimum(index * size, n - size)
-            X, y, weights, offset = (
-                None if a is None else lax.dynamic_slice_in_dim(a, first, size) for a in shard
-            )
-            assert X is not None
-            assert y is not None
-            fresh = (first + jnp.arange(size) >= index * size).astype(theta.dtype)
-            weights = fresh if weights is None else fresh * weights.astype(theta.dtype)
-            offset = 0 * fresh if offset is None else offset.astype(theta.dtype)
-            return RawBlock(X, y.astype(theta.dtype), weights, offset)
+        def read(first: Array) -> RawBlock:
+            return jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, size), shard)
 
-        sums = windows.over_blocks(read, -(-n // size), theta, centre, method, exact)
+        sums = windows.over_blocks(read, n, size, theta, centre, method, exact)
         if not isinstance(sums, Partial):
             return lax.psum(sums, ROWS)
         return Partial(*lax.psum(sums[:2], ROWS), lax.pmax(sums.reach, ROWS))  # type: ignore[call-arg]

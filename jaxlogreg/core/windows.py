@@ -20,8 +20,9 @@ class RawBlock(NamedTuple):
 
     X: Float[Array, "rows p"]
     y: Float[Array, " rows"]
-    weights: Float[Array, " rows"]
-    offset: Float[Array, " rows"]
+    weights: Any
+    offset: Any
+    """Like y, or None."""
 
 
 def raw_sums(
@@ -38,30 +39,42 @@ def raw_sums(
         block = Block(None, columns[None], raw.y[None], raw.weights[None], raw.offset[None])
         return routes.block_sums(method, block, theta[:, None])
 
-    def total_loss(theta: Array) -> Array:
-        slopes, level = (theta, 0) if centre is None else (theta[1:], theta[0] - centre @ theta[1:])
-        z = jnp.matmul(raw.X.astype(theta.dtype), slopes, precision="highest")
-        z += (level + raw.offset).astype(theta.dtype)
-        return (raw.weights * sweep.over_rows(method.loss, z, raw.y)).sum()
-
-    return jax.grad(total_loss)(theta)
+    X = raw.X.astype(theta.dtype)
+    slopes, level = (theta, 0) if centre is None else (theta[1:], theta[0] - centre @ theta[1:])
+    z = (X * slopes).sum(1) + (level + raw.offset).astype(theta.dtype)
+    slope = raw.weights * sweep.over_rows(jax.grad(method.loss), z, raw.y)
+    gradient = jnp.matmul(slope, X, precision="highest")
+    if centre is None:
+        return gradient
+    return jnp.append(slope.sum(), gradient - centre * slope.sum()).astype(theta.dtype)
 
 
 def over_blocks(
     read: Callable[[Array], RawBlock],
-    blocks: Array | int,
+    count: Array | int,
+    rows: int,
     theta: Array,
     centre: Array | None,
     method: Method,
     exact: bool,
 ) -> Partial | Array:
-    """The sums of `read(0)` to `read(blocks − 1)`."""
+    """The sums of `count` rows, where `read(first)` gives `rows` of them.
+
+    The last block starts early enough to be full, and the rows that it repeats get no weight.
+    """
 
     def add(index: Array, sums: Partial | Array) -> Partial | Array:
-        return merge(sums, raw_sums(method, exact, read(index), theta, centre))
+        first = jnp.maximum(jnp.minimum(index * rows, count - rows), 0)
+        X, y, weights, offset = read(first)
+        row = first + jnp.arange(rows, dtype=jnp.int32)
+        fresh = ((row >= index * rows) & (row < count)).astype(theta.dtype)
+        weights = fresh if weights is None else fresh * weights.astype(theta.dtype)
+        offset = jnp.zeros_like(fresh) if offset is None else offset.astype(theta.dtype)
+        raw = RawBlock(X, y.astype(theta.dtype), weights, offset)
+        return merge(sums, raw_sums(method, exact, raw, theta, centre))
 
     zero = routes.nothing(theta[:, None]) if exact else jnp.zeros_like(theta)
-    return lax.fori_loop(jnp.int32(0), jnp.int32(blocks), add, zero)
+    return lax.fori_loop(jnp.int32(0), jnp.int32(-(-count // rows)), add, zero)
 
 
 def merge(first: Any, second: Any) -> Any:
@@ -69,10 +82,14 @@ def merge(first: Any, second: Any) -> Any:
     return first.merge(second) if isinstance(first, Partial) else first + second
 
 
-@partial(jax.jit, static_argnames=("method", "exact"), compiler_options=CPU_OPTIONS)
-def window_sums(
-    values: Float[Array, " flat"] | Float[Array, "blocks p rows"],
-    outcomes: Float[Array, "given blocks rows"],
+def block_rows(p: int) -> int:
+    """The rows in a block that, with its intermediates, stays in the L2 cache."""
+    return 2048 if p < 8 else 1024 if p < 16 else 512
+
+
+def _window_sums(
+    values: Float[Array, " flat"] | Float[Array, "p rows"],
+    outcomes: Float[Array, "given rows"],
     extent: Int[Array, " 2"],
     theta: Float[Array, " d"],
     centre: Float[Array, " p"] | None,
@@ -86,16 +103,25 @@ def window_sums(
     and the offset.
     """
     skip, count = extent
-    rows = outcomes.shape[-1]
     p = len(theta) - (centre is not None)
+    rows, cut = block_rows(p), partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
-    def read(index: Array) -> RawBlock:
-        if values.ndim == 1:
-            X = lax.dynamic_slice_in_dim(values, skip + index * rows * p, rows * p).reshape(rows, p)
-        else:
-            X = values[index].T
-        y, *given = outcomes[:, index]
-        present = (index * rows + jnp.arange(rows, dtype=jnp.int32) < count).astype(y.dtype)
-        return RawBlock(X, y, *(given or (present, jnp.zeros_like(y))))
+    def read(first: Array) -> RawBlock:
+        X = (
+            cut(values, skip + first * p, rows * p).reshape(rows, p)
+            if values.ndim == 1
+            else cut(values, first, rows, 1).T
+        )
+        y, *given = cut(outcomes, first, rows, 1)
+        return RawBlock(X, y, *(given or (None, None)))
 
-    return over_blocks(read, -(-count // rows), theta, centre, method, exact)
+    return over_blocks(read, count, rows, theta, centre, method, exact)
+
+
+_compile = partial(jax.jit, _window_sums, static_argnames=("method", "exact"))
+window_sums = {
+    True: _compile(compiler_options=CPU_OPTIONS),
+    # Left to XLA's own loops, the logits are formed while the rows stream in from memory.
+    False: _compile(compiler_options=CPU_OPTIONS | {"xla_cpu_experimental_ynn_fusion_type": ""}),
+}
+"""By whether the sweep is exact."""

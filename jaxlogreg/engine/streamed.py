@@ -15,7 +15,7 @@ from jaxlogreg.core.problem import Problem
 from jaxlogreg.core.routes import Method, Partial
 from jaxlogreg.core.tiles import CPU_OPTIONS
 from jaxlogreg.core.totals import Totals
-from jaxlogreg.core.windows import merge, window_sums
+from jaxlogreg.core.windows import merge
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
@@ -24,7 +24,8 @@ from jaxlogreg.engine.shortcut import quick_start
 from jaxlogreg.engine.source import Result, Source
 from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.tables import Progress, Start
-from jaxlogreg.engine.workers import ALIGNMENT, CORES, parallel, scratch
+from jaxlogreg.engine.windowing import LARGE, SMALL, Sweep
+from jaxlogreg.engine.workers import parallel
 
 
 class Streamed(Source):
@@ -32,6 +33,7 @@ class Streamed(Source):
 
     size = 1
     steps_before_doubt = 10
+    window = SMALL
     cheap_passes = True
     """Whether it pays to trade one exact sweep for several that take only the gradient."""
 
@@ -56,7 +58,7 @@ class Streamed(Source):
 
     def chunks(self) -> Iterator[Rows]:
         for piece in self.pieces():
-            yield from piece.parts(_window_shape(self.width)[0] * _window_shape(self.width)[1])
+            yield from piece.parts(max(BUFFER // (self.width + 2), 1024))
 
     def sums(self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool) -> Any:
         """One sweep: a Partial, or only the gradient if not `exact`. θ's dtype is the sweep's."""
@@ -65,20 +67,10 @@ class Streamed(Source):
     def local_sums(
         self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
     ) -> Any:
-        blocks, rows = _window_shape(self.width)
-
-        def sweep(piece: Rows, span: slice) -> Any:
-            with np.errstate(all="ignore"):
-                return _window(piece, span, coordinates, theta, method, exact)
-
-        def spans(n: int) -> list[slice]:
-            """As few windows as will keep every core equally busy."""
-            count = CORES * -(-n // (CORES * blocks * rows))
-            size = rows * max(-(-n // (count * rows)), -(-blocks // 8))
-            return [slice(first, first + size) for first in range(0, n, size)]
-
-        each = (parallel(partial(sweep, piece), spans(piece.y.shape[1])) for piece in self.pieces())
-        return reduce(merge, chain.from_iterable(each))
+        sweep = Sweep(
+            coordinates, theta, method, exact, self.window if coordinates.basis is None else SMALL
+        )
+        return reduce(merge, chain.from_iterable(map(sweep.over, self.pieces())))
 
     def newton(self, plan: Plan, start: Start, rotation: Coordinates | None = None) -> Progress:
         """The host driver: sweep and step until the fit stops."""
@@ -123,72 +115,12 @@ def _step(
     return state, loop.trial(state)[:, 0], problem.report(state)
 
 
-def _window_shape(width: int) -> tuple[int, int]:
-    """Blocks in a window, and rows in a block."""
-    rows = 2048 if width < 8 else 1024 if width < 16 else 512
-    return max(BUFFER // (rows * (width + 2)), 1), rows
-
-
-def _window(
-    piece: Rows,
-    span: slice,
-    coordinates: Coordinates,
-    theta: np.ndarray,
-    method: Method,
-    exact: bool,
-) -> Any:
-    """The sums of one window's rows."""
-    blocks, rows = _window_shape(piece.width)
-    part, first = piece.part(span), span.start
-    centre = None if coordinates.centre is None else coordinates.centre[0]
-    if coordinates.basis is not None:
-        piece = part = coordinates.rotate(part)
-        first, centre = 0, None
-    count = part.y.shape[1]
-    values, skip = _lay_out(piece.X[0], first, count, blocks, rows)
-    plain = part.weights is None and part.offset is None
-    outcomes = scratch("outcomes", (1 if plain else 3, blocks, rows), theta.dtype)
-    for row, given, default in zip(
-        outcomes.reshape(len(outcomes), -1), part[1:], (0, 1, 0), strict=False
-    ):
-        row[:count] = default if given is None else given[0]
-        row[count : count + -count % rows] = 0
-    with scope():
-        sums = window_sums(
-            values, outcomes, np.array((skip, count), np.int32), theta, centre, method, exact
-        )
-        return jax.tree.map(np.asarray, sums)
-
-
-def _lay_out(
-    X: np.ndarray, first: int, count: int, blocks: int, rows: int
-) -> tuple[np.ndarray, int]:
-    """Rows of X as `window_sums` reads them: in place if possible, or else in a reused buffer."""
-    p, part = X.shape[1], X[first : first + count]
-    dtype = X.dtype if X.dtype in (np.float32, np.float64) else np.dtype(float)
-    if abs(X.strides[0]) < abs(X.strides[1]):
-        values = scratch("own", (blocks, p, rows), dtype)
-        full, left = divmod(count, rows)
-        values[:full] = part[: full * rows].reshape(full, rows, p).mT
-        if left:
-            values[full, :, :left], values[full, :, left:] = part[full * rows :].T, 0
-        return values, 0
-    size = blocks * rows * p + ALIGNMENT
-    if X.flags.c_contiguous and X.flags.aligned and X.dtype == dtype:
-        skip = part.ctypes.data % ALIGNMENT // X.itemsize
-        if 0 <= (begin := first * p - skip) <= X.size - size:
-            return np.asarray(X).reshape(-1)[begin : begin + size], skip
-    values = scratch("own", (size,), dtype)
-    values[: count * p].reshape(count, p)[:] = part
-    values[count * p : (count + -count % rows) * p] = 0
-    return values, 0
-
-
 class InMemory(Streamed):
     """Arrays in host memory. They are read where they lie."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, window: int | None = None) -> None:
         self.rows, self.width = rows, rows.width
+        self.window = window or (LARGE if rows.X.size >= LARGE else SMALL)
 
     def pieces(self) -> Iterator[Rows]:
         yield self.rows
@@ -213,4 +145,8 @@ class InMemory(Streamed):
         rows = n // stride
         # One row at random from each stretch: fair to sorted and to periodic data alike.
         picks = np.arange(rows) * stride + np.random.default_rng(0).integers(stride, size=rows)
-        return InMemory(self.rows.part(picks))
+        # `take` is much the quicker, but would first copy an array that is not contiguous.
+        sample = jax.tree.map(
+            lambda a: a.take(picks, 1) if a.flags.c_contiguous else a[:, picks], self.rows
+        )
+        return InMemory(sample, self.window)

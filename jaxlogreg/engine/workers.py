@@ -20,7 +20,7 @@ ALIGNMENT = 64
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-_LARGEST_KEPT = 2**25
+_LARGEST_KEPT = 2**25 + 2**20
 _local = threading.local()
 
 
