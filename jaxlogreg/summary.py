@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxlogreg.objective import logistic_loss
 from jaxlogreg.status import Status
-from jaxlogreg.text import Report, listed, printable, table
+from jaxlogreg.text import Report, counted, listed, printable, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,7 @@ def trouble(fit: "Fit") -> str:
         )
     if fit.status == Status.NOT_CONVERGED:
         sentences.append(
-            f"Not converged after {fit.n_iter:,} steps: the coefficients are the last iterate, not"
+            f"Not converged after {counted(fit.n_iter, 'step')}: the coefficients are the last iterate, not"
             " an optimum."
         )
         if fit.about.loss is logistic_loss:
@@ -71,11 +71,13 @@ def of_fit(fit: "Fit", level: float) -> Report:
     if about.loss is not logistic_loss:
         model = "Regression with a custom loss"
     dropped = (
-        f", {about.rows_dropped:,} rows dropped for missing values" if about.rows_dropped else ""
+        f", {counted(about.rows_dropped, 'row')} dropped for missing values"
+        if about.rows_dropped
+        else ""
     )
     lines = [
         f"{model} of {printable(about.outcome.name)}, event = {fit.event!r}",
-        f"{fit.status} after {fit.n_iter} steps on {fit.n_obs:,.12g} observations{dropped}",
+        f"{fit.status} after {counted(fit.n_iter, 'step')} on {fit.n_obs:,.12g} observations{dropped}",
         "",
     ]
     columns = {"coef": (fit.coef, ".6g"), "stderr": (fit.stderr, ".4g")}
@@ -88,8 +90,10 @@ def of_fit(fit: "Fit", level: float) -> Report:
         }
     if about.loss is logistic_loss:
         columns["odds ratio"] = (fit.odds_ratios, ".4g")
-    cells = ([format(value, spec) for value in values] for values, spec in columns.values())
-    lines += [table(["", *columns], zip(fit.names, *cells, strict=True)), ""]
+    cells = {name: [format(v, spec) for v in values] for name, (values, spec) in columns.items()}
+    if not l2:
+        cells["p"] = ["<1e-300" if float(p) < 1e-300 else p for p in cells["p"]]
+    lines += [table(["", *columns], zip(fit.names, *cells.values(), strict=True)), ""]
     lines.append(
         f"log-likelihood {fit.loglik:.6g}, deviance {fit.deviance:.6g} (null"
         f" {fit.null_deviance:.6g})"
@@ -115,7 +119,7 @@ def of_fits(fits: "Fits") -> Report:
         f" {counts(fits.status)}"
     ]
     if about.rows_dropped:
-        lines.append(f"{about.rows_dropped:,} rows dropped for missing values")
+        lines.append(f"{counted(about.rows_dropped, 'row')} dropped for missing values")
     estimated = np.isfinite(fits.coef) & (fits.status != Status.NOT_CONVERGED)[:, None]
     rows = []
     for name, values, known in zip(fits.names, fits.coef.T, estimated.T, strict=True):

@@ -14,6 +14,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Aligned columns: the first to the left, the rest to the right."""
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
