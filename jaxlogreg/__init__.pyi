@@ -15,8 +15,8 @@ from .results import Fits as Fits
 from .single import fit as fit
 from .statistics.bootstraps import bootstrap as bootstrap
 from .statistics.likelihood import likelihood_ratio_test as likelihood_ratio_test
-from .statistics.likelihood import profile_intervals as profile_intervals
 from .statistics.permutations import permutation_test as permutation_test
+from .statistics.profiles import profile_intervals as profile_intervals
 from .statistics.scans import scan as scan
 from .statistics.validation import cross_validate as cross_validate
 from .status import FitWarning as FitWarning

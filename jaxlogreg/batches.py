@@ -15,7 +15,8 @@ from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import host, scope
 from jaxlogreg.engine.source import Source
-from jaxlogreg.engine.stacked import BUFFER, Stacked, shares_design, tiling
+from jaxlogreg.engine.stacked import Stacked
+from jaxlogreg.engine.tiling import BUFFER, shares_design, tiling
 from jaxlogreg.engine.workers import CORES
 
 _NOT_WORTH_THREADS = 8192  # rows in a whole batch
@@ -63,8 +64,7 @@ class Stack(NamedTuple):
         shared = shares_design(rows, plan.method) and plan.iterate is None
         large = not shared and placement.is_large(n, p, plan)
         tiles = tiling(size, n, p + plan.intercept, shared, plan.method.firth)
-        per_call = max(min(tiles.tiles, tiles.slots // -(-n // tiles.rows)), 1)
-        rounds = -(-size // (tiles.fits * per_call * CORES))
+        rounds = -(-size // (tiles.capacity(n) * CORES))
         most = 1 if large else tiles.fits * -(-size // (tiles.fits * rounds * CORES))
         if not large and size * n < _NOT_WORTH_THREADS:
             most = size

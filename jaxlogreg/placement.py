@@ -16,8 +16,9 @@ from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import host
 from jaxlogreg.engine.sharded import Sharded
 from jaxlogreg.engine.source import Source
-from jaxlogreg.engine.stacked import BUFFER, Stacked
+from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.engine.streamed import InMemory
+from jaxlogreg.engine.tiling import BUFFER
 from jaxlogreg.inputs import Dataset, on_host
 
 Devices = list[jax.Device]

@@ -9,8 +9,8 @@ from jaxlogreg.about import About
 from jaxlogreg.engine.coordinates import limit_logits
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.rowwise import row_derivatives
-from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.tables import Estimates
+from jaxlogreg.engine.tiling import BUFFER
 from jaxlogreg.objective import logistic_loss
 
 

@@ -53,8 +53,8 @@ def trouble(fit: "Fit") -> str:
         )
     if fit.status == Status.NOT_CONVERGED:
         sentences.append(
-            f"Not converged after {counted(fit.n_iter, 'step')}: the coefficients are the last iterate, not"
-            " an optimum."
+            f"Not converged after {counted(fit.n_iter, 'step')}: the coefficients are the last"
+            " iterate, not an optimum."
         )
         if fit.about.loss is logistic_loss:
             sentences.append("Raise max_iter, or use the default solver and line search.")
@@ -66,7 +66,7 @@ def trouble(fit: "Fit") -> str:
 
 
 def of_fit(fit: "Fit", level: float) -> Report:
-    about, l2 = fit.about, fit.estimates.l2[0]
+    about, l2, steps = fit.about, fit.estimates.l2[0], counted(fit.n_iter, "step")
     model = "Firth logistic regression" if about.firth else "Logistic regression"
     if about.loss is not logistic_loss:
         model = "Regression with a custom loss"
@@ -77,7 +77,7 @@ def of_fit(fit: "Fit", level: float) -> Report:
     )
     lines = [
         f"{model} of {printable(about.outcome.name)}, event = {fit.event!r}",
-        f"{fit.status} after {counted(fit.n_iter, 'step')} on {fit.n_obs:,.12g} observations{dropped}",
+        f"{fit.status} after {steps} on {fit.n_obs:,.12g} observations{dropped}",
         "",
     ]
     columns = {"coef": (fit.coef, ".6g"), "stderr": (fit.stderr, ".4g")}

@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxlogreg.core.totals import Totals, totals
 from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.streamed import InMemory, Streamed
+from jaxlogreg.engine.tiling import BUFFER
 
 
 class Chunked(Streamed):

@@ -22,7 +22,7 @@ _STEPS_PER_ROUND = 10
 _MOST_ROUNDS = 100
 # After this many rounds without a step, a fit gets the solver for singular Hessians, then gives up.
 _STALLED, _STUCK = 2, 4
-_FAR = 1e5
+_FAR = 1e5  # times its column's typical size, from which a value is a far outlier
 # A fit that is still open by then gets its rounding error measured, rather than bounded.
 _ROUNDS_BEFORE_MEASURING = 2
 # Rounds that J need not fall in. A far outlier earns more: Newton moves its logit by one a step.
@@ -99,66 +99,58 @@ class _Look:
 
     def iterate(self, fits: np.ndarray) -> np.ndarray:
         """One round of the loop. Returns the fits that need another."""
-        plan, out = self.plan, self.out
-        if (
-            not plan.logistic
-            or (self.stalls[fits] >= _STALLED).any()
-            or (plan.method.firth and self.rounds)
-        ):
-            rules = plan.method.rules._replace(invert=inverse.absolute)
-            plan = plan._replace(method=plan.method._replace(rules=rules))
+        out, source, plan = self.out, self.source.take(fits), self._plan(fits)
         coordinates = Coordinates(self._centre(fits), self.basis[fits], out.direction[fits])
-        before = self.steps[fits]
-        start = Start.of(len(fits), out.d, plan.tol, 0)
-        start.coef[:], start.penalty[:] = (
-            coordinates.from_user(self.coef[fits]),
-            coordinates.penalty(self.l2[fits]),
-        )
-        start.n_obs[:], start.n_iter[:] = out.n_obs[fits], before
-        start.max_iter[:] = np.minimum(before + _STEPS_PER_ROUND, plan.max_iter)
+        start = self._start(fits, source, coordinates)
         # The history, like the count of steps, ends where separation is named.
         whole = ~out.direction[fits].any(1)
         paths = out.history and [
             out.history[f] if w else [] for f, w in zip(fits, whole, strict=True)
         ]
-        source = self.source.take(fits)
-        if self.rounds >= _ROUNDS_BEFORE_MEASURING:
-            start.terms[:] = (
-                gradient_terms(source, coordinates, start.coef, plan.method.loss)
-                / start.n_obs[:, None]
-            )
-        self.rounds += 1
-        state = likelihood = advance(source, plan, start, coordinates, paths)
-        settled, hessian = state.signal == SETTLED, state.hessian
-        if plan.method.rules.invert is inverse.absolute and settled.any():
-            settled[settled] = np.linalg.eigvalsh(hessian[settled])[:, 0] > 0  # not a saddle
+        state = advance(source, plan, start, coordinates, paths)
         if plan.method.firth:
-            start.coef[:], start.max_iter[:] = state.coef, before
-            likelihood = source.newton(plan._replace(method=Method()), start, coordinates)
-            # The penalty's determinant was taken in the rotated coordinates.
-            scales = abs(self.basis[fits].diagonal(0, 1, 2))
-            shifts = np.log(np.where(scales > 0, scales, 1)).sum(1) / start.n_obs
-            state.cost[:] += shifts
-            for path, first, shift in zip(paths or [], before, shifts, strict=False):
-                for point in path[int(first) :]:
-                    point[0] += shift
-        self.idle[fits] = np.where(
-            abs(state.cost / out.cost[fits] - 1) < 1e-12, self.idle[fits] + 1, 0
-        )
-        out.cost[fits], out.loglik[fits] = state.cost, likelihood.loglik
-        out.finite_cov[fits] = coordinates.covariance(likelihood.finite_cov)
+            _restate_firth(source, plan, start, coordinates, state)
+        settled = state.signal == SETTLED
+        if plan.method.rules.invert is inverse.absolute and settled.any():
+            settled[settled] = np.linalg.eigvalsh(state.hessian[settled])[:, 0] > 0  # not a saddle
+
+        flat = abs(state.cost / out.cost[fits] - 1) < 1e-12
+        self.idle[fits] = np.where(flat, self.idle[fits] + 1, 0)
+        self.stalls[fits] = np.where(state.n_iter > start.n_iter, 0, self.stalls[fits] + 1)
+        self.rounds += 1
+        self.done[fits], self.steps[fits] = settled, state.n_iter
         self.coef[fits] = coordinates.to_user(state.coef)
         self.step[fits] = np.nan_to_num(coordinates.to_user(state.step), posinf=0, neginf=0)
-        self.steps[fits] = state.n_iter
-        out.n_iter[fits[whole]] = self.steps[fits[whole]]
-        self.stalls[fits] = np.where(self.steps[fits] > before, 0, self.stalls[fits] + 1)
-        self.done[fits] = settled
-        patience = _STUCK if plan.method.rules.line_search else _STALLED
-        going = ~settled & (self.steps[fits] < plan.max_iter) & (self.stalls[fits] < patience)
+        out.cost[fits], out.loglik[fits] = state.cost, state.loglik
+        out.finite_cov[fits] = coordinates.covariance(state.finite_cov)
+        out.n_iter[fits[whole]] = state.n_iter[whole]
+
+        going = ~settled & (state.n_iter < plan.max_iter)
+        going &= self.stalls[fits] < (_STUCK if plan.method.rules.line_search else _STALLED)
         going &= self.idle[fits] < _IDLE + np.log(self.survey.outlier[fits]) / 5
-        if going.any():
-            self.basis[fits[going]] = geometry.rewhiten(self.basis[fits[going]], hessian[going])
-        return fits[going]
+        if len(fits := fits[going]):
+            self.basis[fits] = geometry.rewhiten(self.basis[fits], state.hessian[going])
+        return fits
+
+    def _plan(self, fits: np.ndarray) -> Plan:
+        """With the slower inverse wherever the Hessian may be singular or indefinite."""
+        plan, method = self.plan, self.plan.method
+        convex = plan.logistic and not (method.firth and self.rounds)
+        if convex and (self.stalls[fits] < _STALLED).all():
+            return plan
+        rules = method.rules._replace(invert=inverse.absolute)
+        return plan._replace(method=method._replace(rules=rules))
+
+    def _start(self, fits: np.ndarray, source: Source, coordinates: Coordinates) -> Start:
+        start = Start.of(len(fits), self.out.d, self.plan.tol, 0)
+        start.coef[:] = coordinates.from_user(self.coef[fits])
+        start.penalty[:] = coordinates.penalty(self.l2[fits])
+        start.n_obs[:], start.n_iter[:] = self.out.n_obs[fits], self.steps[fits]
+        start.max_iter[:] = np.minimum(start.n_iter + _STEPS_PER_ROUND, self.plan.max_iter)
+        if self.rounds >= _ROUNDS_BEFORE_MEASURING:
+            terms = gradient_terms(source, coordinates, start.coef, self.plan.method.loss)
+            start.terms[:] = terms / start.n_obs[:, None]
+        return start
 
     def conclude(self) -> None:
         out, done = self.out, self.done
@@ -202,3 +194,21 @@ class _Look:
 
     def _centre(self, fits: np.ndarray) -> np.ndarray | None:
         return None if self.survey.centre is None else self.survey.centre[fits]
+
+
+def _restate_firth(
+    source: Source, plan: Plan, start: Start, coordinates: Coordinates, state: Progress
+) -> None:
+    """Take the likelihood and covariance without the penalty, and J in the user's coordinates."""
+    assert coordinates.basis is not None
+    at_rest = start.take(np.arange(source.size))
+    at_rest.coef[:], at_rest.max_iter[:] = state.coef, start.n_iter
+    plain = source.newton(plan._replace(method=Method()), at_rest, coordinates)
+    state.loglik[:], state.finite_cov[:] = plain.loglik, plain.finite_cov
+    # A change of basis scales the determinant of XᵀWX.
+    scales = abs(coordinates.basis.diagonal(0, 1, 2))
+    shifts = np.log(np.where(scales > 0, scales, 1)).sum(1) / start.n_obs
+    state.cost[:] += shifts
+    for path, first, shift in zip(state.history or [], start.n_iter, shifts, strict=False):
+        for point in path[int(first) :]:
+            point[0] += shift

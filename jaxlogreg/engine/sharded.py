@@ -15,8 +15,8 @@ from jaxlogreg.core.windows import RawBlock
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import scope
-from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.streamed import Streamed
+from jaxlogreg.engine.tiling import BUFFER
 
 _totals = jax.jit(totals)
 

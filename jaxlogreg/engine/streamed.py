@@ -22,8 +22,8 @@ from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.shortcut import quick_start
 from jaxlogreg.engine.source import Result, Source
-from jaxlogreg.engine.stacked import BUFFER
 from jaxlogreg.engine.tables import Progress, Start
+from jaxlogreg.engine.tiling import BUFFER
 from jaxlogreg.engine.windowing import LARGE, SMALL, Sweep
 from jaxlogreg.engine.workers import parallel
 
