@@ -32,6 +32,8 @@ class About(NamedTuple):
 
     @classmethod
     def of_columns(cls, names: list[str], intercept: bool) -> "About":
+        if intercept not in (True, False):
+            raise ValueError(f"intercept must be True or False, not {intercept!r}")
         return cls(("intercept", *names) if intercept else tuple(names), bool(intercept))
 
     @property

@@ -67,6 +67,13 @@ def dataset(
     return Dataset(X, y, weights, offset, cluster, about._replace(outcome=outcome), kept)
 
 
+def second(y: Any, data: Any) -> Any:
+    """y, or a formula's data frame, whichever way it was passed."""
+    if (y is None) == (data is None):
+        raise TypeError("pass X and y, or a formula and its data frame")
+    return data if y is None else y
+
+
 def is_formula(value: Any) -> bool:
     """Text, or a pair of the outcome's name and a list of the features' names."""
     return isinstance(value, str) or (

@@ -1,6 +1,7 @@
 """`fit_many`: a batch of models, each with its own verdict."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.solve import solve
 from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.engine.workers import parallel
-from jaxlogreg.options import describe, make_plan
+from jaxlogreg.options import describe, read_options
 from jaxlogreg.outcome import Outcome, encode_outcome
 from jaxlogreg.progress import progress
 from jaxlogreg.results import Fits
@@ -92,9 +93,7 @@ def fit_batch(
 ) -> Fits:
     """Check the options and fit, without warning. The last `held` coefficients stay at `init`."""
     options = dict(options)
-    l2 = inputs.per_fit("l2", options.pop("l2", 0.0), batch.size, ())
-    if (init := options.pop("init", None)) is not None:
-        init = inputs.per_fit("init", init, batch.size, (len(about.names),))
+    l2, init = options.pop("l2", 0.0), options.pop("init", None)
     device = options.pop("device", None)
     devices = placement.resolve(device, batch.rows.X)
     if placement.spans_processes(devices):
@@ -102,13 +101,13 @@ def fit_batch(
             "a batch runs within one process: give each its own datasets, and"
             " device=jax.local_devices()"
         )
-    has_offset = batch.rows.offset is not None
-    plan = make_plan(
-        intercept=about.intercept,
-        penalised=bool(l2.any()),
-        started=init is not None,
+    plan, l2, init = read_options(
+        about,
+        batch.size,
+        l2,
+        init,
         clustered=batch.rows.cluster is not None,
-        has_offset=has_offset,
+        has_offset=batch.rows.offset is not None,
         device=devices[0] if devices else None,
         **options,
     )
@@ -120,7 +119,7 @@ def fit_batch(
     )
     return Fits(
         run_jobs(batch, plan, l2, init, devices),
-        describe(about, plan, has_offset, placement.name(devices)),
+        describe(about, plan, placement.name(devices)),
     )
 
 
@@ -168,11 +167,12 @@ def warn_of_trouble(status: np.ndarray, what: str) -> None:
 
 
 def _labels(y: Any, event: Any) -> tuple[Any, Outcome]:
-    """Numbers outside [0, 1] are recoded if the batch has just two; otherwise they are faults."""
+    """Numbers are recoded only if nearly all are two values, not both in [0, 1]."""
     if event is not None or y.dtype.kind not in "biuf":
         return encode_outcome(np.asarray(y), event, missing_allowed=True)
-    if isinstance(y, np.ndarray) and y.dtype != bool:
-        low, high = np.fmin.reduce(y, axis=None), np.fmax.reduce(y, axis=None)
-        if low < high and (low < 0 or high > 1) and not ((y > low) & (y < high)).any():
-            return encode_outcome(y, None, missing_allowed=True)
+    if isinstance(y, np.ndarray) and (np.fmin.reduce(y, None) < 0 or np.fmax.reduce(y, None) > 1):
+        with suppress(ValueError):  # the datasets at fault become INVALID
+            coded, outcome = encode_outcome(y, None, missing_allowed=True)
+            if not all(0 <= label <= 1 for label in outcome.labels):
+                return coded, outcome
     return y, Outcome(labels=(False, True) if y.dtype == bool else (0, 1))

@@ -14,10 +14,22 @@ from jaxlogreg.core.routes import ROUTES, Method
 from jaxlogreg.engine.callbacks import OwnDerivatives
 from jaxlogreg.engine.plan import MOST_STEPS, Plan
 from jaxlogreg.engine.scope import host
+from jaxlogreg.inputs import per_fit
 from jaxlogreg.objective import Loss, logistic_loss
 
 _FEWEST_STEPS_FOR_A_SHORTCUT = 25
 _PLAIN = {str, int, float, bool, type(None), type(logistic_loss)}
+
+
+def read_options(
+    about: About, size: int | None, l2: Any, init: Any, **options: Any
+) -> tuple[Plan, np.ndarray, np.ndarray | None]:
+    """The plan, and `l2` and `init` with a leading axis. `size` is None for a single fit."""
+    l2 = per_fit("l2", l2, size or 1, (), shared_only=size is None)
+    if init is not None:
+        init = per_fit("init", init, size or 1, (len(about.names),), shared_only=size is None)
+    given = {"penalised": bool(np.count_nonzero(l2)), "started": init is not None}
+    return make_plan(intercept=about.intercept, **given, **options), l2, init
 
 
 def make_plan(**options: Any) -> Plan:
@@ -58,6 +70,8 @@ def _checked(
         f'solver must be "newton" or "gradient_descent", not {solver!r}',
     )
     _require(cov in ("classical", "robust"), f'cov must be "classical" or "robust", not {cov!r}')
+    for name, flag in (("firth", firth), ("line_search", line_search), ("history", history)):
+        _require(flag in (True, False), f"{name} must be True or False, not {flag!r}")
     _require(callable(loss), "loss must be a function (z, y) -> scalar")
     own = (
         isinstance(derivatives, tuple | list)
@@ -130,6 +144,7 @@ def _checked(
         tol=min(tol or default_tol, 0.5),
         careful_tol=min(tol or TOLERANCE["float64"], 0.5),
         max_iter=int(max_iter),
+        has_offset=has_offset,
         history=bool(history),
         shortcut=plain and max_iter >= _FEWEST_STEPS_FOR_A_SHORTCUT,
         solver="gradient descent" if descent else "your own derivatives" if own else "newton",
@@ -147,10 +162,10 @@ def _require(condition: bool, message: str) -> None:
         raise ValueError(message)
 
 
-def describe(about: About, plan: Plan, has_offset: bool, device: str) -> About:
+def describe(about: About, plan: Plan, device: str) -> About:
     """`about`, with what the options say of the model."""
     return about._replace(
-        has_offset=has_offset,
+        has_offset=plan.has_offset,
         loss=plan.method.loss,
         firth=plan.method.firth,
         cov=plan.cov,

@@ -1,11 +1,14 @@
 """Turns a two-valued outcome of any type into zeros and ones, and remembers which was the event."""
 
+import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-_EVENTS = {"yes", "y", "true", "t", "positive", "success", "case", "present", "high"}
-_NON_EVENTS = {"no", "n", "false", "f", "negative", "failure", "control", "absent", "low"}
+_EVENTS = {"yes", "y", "true", "t", "positive", "success", "case", "present", "high", "ja"}
+_NON_EVENTS = {"no", "n", "false", "f", "negative", "failure", "control", "absent", "low", "nein"}
+_NEGATION = re.compile(r"^((not|non|no)[ _-]?|un|in|dis)")
 
 
 class Outcome(NamedTuple):
@@ -18,13 +21,12 @@ def encode_outcome(
     y: np.ndarray, event: Any = None, name: str = "y", missing_allowed: bool = False
 ) -> tuple[np.ndarray, Outcome]:
     """Numbers in [0, 1] pass untouched. Text is compared without regard to case or outer spaces."""
-    numeric = y.dtype.kind in "biuf"
-    if (
-        numeric
-        and y.max() <= 1
-        and (y.min() >= 0 if event is None else _key(event) == 1 and y.min() == 0)
-    ):
-        return y, Outcome(name, (False, True) if y.dtype.kind == "b" else (0, 1))
+    side = 1 if event is None else _key(event)
+    # With an event named, all ones say nothing of the other label.
+    shares = y.dtype.kind in "biuf" and y.max() <= 1 and 0 <= y.min() < (2 if event is None else 1)
+    if shares and side in (0, 1):
+        labels: Any = (False, True) if y.dtype.kind == "b" else (0, 1)
+        return (y, Outcome(name, labels)) if side else (1.0 - y, Outcome(name, labels[::-1]))
     values, codes = _distinct(y)
     spellings: dict[Any, Any] = {}
     for index, value in enumerate(values):
@@ -39,6 +41,14 @@ def encode_outcome(
     proportions = all(isinstance(key, float) and 0 <= key <= 1 for key in spellings)
     if proportions and event is None and not set(spellings) <= {0, 1}:
         return np.array(keys, float)[codes], Outcome(name)
+    if len(spellings) > 2 and missing_allowed:
+        # In a batch, a stray label spoils only its own dataset.
+        tally: Counter[Any] = Counter()
+        for key, count in zip(keys, np.bincount(codes.ravel()), strict=True):
+            tally[key] += count * (key is not None)
+        common = dict(tally.most_common(2))
+        if sum(common.values()) >= 0.9 * tally.total():
+            spellings = {key: spellings[key] for key in common}
     if len(spellings) > 2:
         raise ValueError(_too_many(name, list(spellings.values()), keys, codes))
     chosen = _natural_event(list(spellings), name) if event is None else _key(event)
@@ -46,7 +56,7 @@ def encode_outcome(
         raise ValueError(f"event={event!r} is not a value of {name}, which has {_listed(values)}")
     other = next((value for key, value in spellings.items() if key != chosen), None)
     labels = (other, spellings.get(chosen, event))
-    return np.array([np.nan if key is None else key == chosen for key in keys], float)[
+    return np.array([key == chosen if key in spellings else np.nan for key in keys], float)[
         codes
     ], Outcome(name, labels)
 
@@ -74,7 +84,7 @@ def _key(value: Any) -> float | str | None:
 
 
 def _natural_event(keys: list[Any], name: str) -> Any:
-    """Yes over no, the larger number, or else the later in alphabetical order, as in R."""
+    """Yes over no, x over not x, the larger number, or else the later in the alphabet."""
     if len(keys) == 1 and keys[0] not in _EVENTS | _NON_EVENTS | {0, 1}:
         raise ValueError(
             f"{name} is {keys[0]!r} in row 0 and every other: a label must lie in [0, 1], or be"
@@ -84,7 +94,12 @@ def _natural_event(keys: list[Any], name: str) -> Any:
         return None
     if all(isinstance(key, float) for key in keys):
         return max(keys)
-    return max(keys, key=lambda key: ((key in _EVENTS) - (key in _NON_EVENTS), str(key)))
+
+    def rank(key: Any) -> tuple[int, str]:
+        negated = _NEGATION.sub("", str(key)) in set(keys) - {key}
+        return (key in _EVENTS) - (key in _NON_EVENTS or negated), str(key)
+
+    return max(keys, key=rank)
 
 
 def _too_many(name: str, values: list[Any], keys: list[Any], codes: np.ndarray) -> str:

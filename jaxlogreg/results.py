@@ -135,7 +135,7 @@ class Results:
         """Xθ + offset for each row; ±inf along a separating direction."""
         return self._shaped(prediction.logits(self.estimates, self.about, X, offset))
 
-    def predict(self, X: Any, offset: Any = None, threshold: float = 0.5) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> np.ndarray:
         """The event's label where its probability reaches the threshold, else the other."""
         return prediction.labels(self.predict_proba(X, offset), self.about, threshold)
 
@@ -226,6 +226,8 @@ class Fits(Results):
     def __getitem__(self, index: Any) -> "Fit | Fits":
         if isinstance(index, int | np.integer):
             return Fit(self.estimates.take([range(len(self))[index]]), self.about)
+        if isinstance(index, str):
+            raise TypeError("fits are indexed by position or mask; find a group's in fits.groups")
         chosen = np.arange(len(self))[index]
         groups = None if self.groups is None else self.groups.iloc[chosen].reset_index(drop=True)
         return Fits(self.estimates.take(chosen), self.about, groups)

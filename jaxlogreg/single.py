@@ -11,17 +11,18 @@ from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.solve import solve
 from jaxlogreg.engine.source import Source
 from jaxlogreg.objective import Loss, logistic_loss
-from jaxlogreg.options import describe, make_plan
+from jaxlogreg.options import describe, make_plan, read_options
 from jaxlogreg.results import Fit
 from jaxlogreg.status import FitWarning, Status
 
 
 def fit(
     X: Any,
-    y: Any,
+    y: Any = None,
     weights: Any = None,
     offset: Any = None,
     *,
+    data: Any = None,
     intercept: bool = True,
     l2: float = 0.0,
     firth: bool = False,
@@ -48,6 +49,7 @@ def fit(
         y: n labels of any two values, or proportions in [0, 1]. After a formula, the data frame.
         weights: how many times each row counts. With a data frame, it may name a column.
         offset: a known part of each row's logit. With a data frame, it may name a column.
+        data: the data frame of a formula, if it is not passed second.
         intercept: add one, first in `coef` and `init`. It is never penalised.
         l2: adds ½ l2 Σθ² to the mean loss.
         firth: use Firth's penalty, whose estimates are finite even for separated data.
@@ -71,40 +73,40 @@ def fit(
     """
     devices = placement.resolve(device, X)
     with placement.together(devices) as agree:
-        data = inputs.dataset(X, y, weights, offset, cluster, event, intercept)
-        about = data.about
-        penalty = inputs.per_fit("l2", l2, 1, (), shared_only=True)
-        if init is not None:
-            init = inputs.per_fit("init", init, 1, (len(about.names),), shared_only=True)
-        plan = make_plan(
-            intercept=about.intercept,
-            penalised=bool(penalty[0]),
+        given = inputs.dataset(
+            X, inputs.second(y, data), weights, offset, cluster, event, intercept
+        )
+        about = given.about
+        plan, penalty, init = read_options(
+            about,
+            None,
+            l2,
+            init,
             firth=firth,
             loss=loss,
             solver=solver,
             derivatives=derivatives,
             learning_rate=learning_rate,
             optimizer=optimizer,
-            started=init is not None,
             max_iter=max_iter,
             tol=tol,
             line_search=line_search,
             history=history,
             cov=cov,
             clustered=cluster is not None,
-            has_offset=data.offset is not None,
+            has_offset=given.offset is not None,
             dtype=dtype,
             device=devices[0] if devices else None,
         )
-        source, place = placement.one_source(data, plan, devices, chosen=device is not None)
+        source, place = placement.one_source(given, plan, devices, chosen=device is not None)
         agree(about, plan, penalty, init)
     return fit_source(
         source,
         plan,
         penalty,
         init,
-        describe(about, plan, data.offset is not None, place),
-        data.kept,
+        describe(about, plan, place),
+        given.kept,
     )
 
 
@@ -128,7 +130,14 @@ def fit_source(
     message = summary.trouble(result)
     if plan.iterate is not None:
         newton = Fit(
-            solve(source, make_plan(intercept=plan.intercept, loss=plan.method.loss), l2, None),
+            solve(
+                source,
+                make_plan(
+                    intercept=plan.intercept, loss=plan.method.loss, has_offset=plan.has_offset
+                ),
+                l2,
+                None,
+            ),
             about,
         )
         if newton.status in (Status.SEPARATED, Status.RANK_DEFICIENT):

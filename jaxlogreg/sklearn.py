@@ -65,6 +65,14 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             tol=self.tol,
             max_iter=self.max_iter,
         )
+        about = self.result_.about
+        if hasattr(self, "feature_names_in_"):
+            about = about._replace(
+                names=about.names[: about.intercept] + tuple(self.feature_names_in_)
+            )
+        self.result_.about = about._replace(
+            outcome=about.outcome._replace(labels=tuple(self.classes_.tolist()))
+        )
         coef = np.where(self.result_.estimates.aliased[0] > 0, 0, self.result_.coef)
         self.intercept_ = coef[:1] if self.fit_intercept else np.zeros(1)
         self.coef_ = coef[None, int(self.fit_intercept) :]

@@ -12,7 +12,7 @@ from jaxlogreg.engine.chunked import Chunked
 from jaxlogreg.engine.processes import Joined
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import host
-from jaxlogreg.options import describe, make_plan
+from jaxlogreg.options import describe, read_options
 from jaxlogreg.outcome import Outcome, merge_outcomes
 from jaxlogreg.results import Fit
 from jaxlogreg.single import fit_source
@@ -50,15 +50,8 @@ def fit_chunks(
                 "fit_chunks cannot serve cluster: it needs all rows in memory, so use fit"
             )
         reader = _Reader(source, intercept, event)
-        penalty = inputs.per_fit("l2", l2, 1, (), shared_only=True)
-        if init is not None:
-            init = inputs.per_fit("init", init, 1, (len(reader.about.names),), shared_only=True)
-        plan = make_plan(
-            intercept=intercept,
-            penalised=bool(penalty[0]),
-            started=init is not None,
-            has_offset=reader.has_offset,
-            **options,
+        plan, penalty, init = read_options(
+            reader.about, None, l2, init, has_offset=reader.has_offset, **options
         )
         if option := placement.host_only(plan):
             raise ValueError(
@@ -67,7 +60,7 @@ def fit_chunks(
         chunked = Chunked(reader.read, len(reader.about.features))
         chunked.totals()  # the first pass, which also checks every chunk
         agree(reader.about, plan, penalty, init)
-    about = describe(reader.about, plan, reader.has_offset, "cpu")
+    about = describe(reader.about, plan, "cpu")
     return fit_source(
         Joined(chunked, False) if placement.spans_processes(devices) else chunked,
         plan,

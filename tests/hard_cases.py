@@ -24,6 +24,21 @@ class Case(NamedTuple):
         order = np.argsort(self.y, kind="stable")
         return Case(*(None if a is None else a[order] for a in self[:4]), *self[4:])
 
+    def padded(self):
+        """To one size, with rows of no weight, so that the cases share their compilations."""
+        n = len(self.y)
+        weights = np.ones(n) if self.weights is None else self.weights
+        arrays = self.X, self.y, weights, self.offset
+        return Case(
+            *(
+                None
+                if a is None
+                else np.concatenate([a, 0 * np.resize(a, (302 - n, *a.shape[1:]))])
+                for a in arrays
+            ),
+            *self[4:],
+        )
+
     def check(self, fit):
         answer = self.answer
         assert fit.status == jlr.Status[answer["status"].upper()]

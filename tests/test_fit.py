@@ -203,6 +203,7 @@ def test_another_loss_claims_no_verdict_on_separated_data(loss):
     with pytest.warns(jlr.FitWarning, match="may have no minimum"):
         fit = jlr.fit(X, X[:, 0] > np.median(X[:, 0]), loss=loss)
     assert fit.status == jlr.Status.NOT_CONVERGED
+    assert fit.cost < 0.01
 
 
 def spoil(values, place, value):
@@ -238,6 +239,8 @@ def spoil(values, place, value):
         ({"derivatives": "analytic", "loss": probit}, "is for the logistic loss"),
         ({"dtype": "float16"}, "dtype must be"),
         ({"device": "tpu"}, "not available"),
+        ({"firth": "no"}, "firth must be True or False"),
+        ({"derivatives": (lambda theta, X, y: 0,) * 2, "l2": 1}, r"must take \(theta, X, y, l2\)"),
         ({"tol": 0}, "tol must be a positive number"),
     ],
 )

@@ -150,6 +150,11 @@ def test_labels_of_any_two_values():
     X, y = simulate(7, 4, 60, 2)
     for labels in (y + 1, np.where(y, "Yes", "no")):
         np.testing.assert_array_equal(jlr.fit_many(X, labels).coef, jlr.fit_many(X, y).coef)
+        labels[0, 5] = 9
+        with pytest.warns(jlr.FitWarning, match="1 INVALID"):
+            np.testing.assert_allclose(
+                jlr.fit_many(X, labels).coef[1:], jlr.fit_many(X, y).coef[1:]
+            )
 
 
 def test_results_as_a_table():

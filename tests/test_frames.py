@@ -96,6 +96,7 @@ def test_an_offset_column_is_used_again_for_prediction():
         (-1, 1),
         ("control", "Case"),
         ("N", "Y"),
+        ("not admitted", "Admitted"),
     ],
 )
 def test_the_natural_event(no, yes):
@@ -193,3 +194,23 @@ def test_groups_by_two_columns():
         fits = jlr.fit_groups("y ~ .", FRAME, by=["g", "k"])
     assert (fits.names, len(fits)) == (["intercept", "a", "b"], 9)
     assert_same_fit(fits[1], jlr.fit("y ~ a + b", FRAME.query("g == 'u' and k == 2")))
+
+
+@pytest.mark.parametrize(("event", "sign"), [(1, 1), (0, -1)])
+def test_proportions_stay_proportions_when_an_event_is_named(event, sign):
+    shares = 0.2 + 0.8 * y
+    np.testing.assert_allclose(jlr.fit(X, shares, event=event).coef, sign * glm(X, shares).params)
+
+
+def test_a_level_in_another_case_is_the_same_level():
+    fit = jlr.fit("y ~ a + g", data=FRAME)
+    np.testing.assert_array_equal(
+        fit.predict_proba(FRAME.assign(g=FRAME.g.str.upper())), fit.predict_proba(FRAME)
+    )
+
+
+def test_a_whole_term_can_be_dropped():
+    small, large = (smf.logit(formula, FRAME).fit(disp=False) for formula in ("y ~ a", "y ~ a + g"))
+    assert jlr.likelihood_ratio_test("y ~ a + g", FRAME, drop="g")[:2] == pytest.approx(
+        (2 * (large.llf - small.llf), 2)
+    )

@@ -114,14 +114,16 @@ def penalised_loglik(theta, A, y):
     )
 
 
-def best_with(j, value, A, y):
+def best_with(j, value, A, y, starts=((0, 0),)):
     """Firth's penalised likelihood, maximised by SciPy over the other coefficients."""
-    return -minimize(
-        lambda free: -penalised_loglik(np.insert(free, j, value), A, y),
-        np.zeros(A.shape[1] - 1),
-        method="Nelder-Mead",
-        options={"xatol": 1e-9, "fatol": 1e-13},
-    ).fun
+
+    def depth(free):
+        return -penalised_loglik(np.insert(free, j, value), A, y)
+
+    options = {"xatol": 1e-9, "fatol": 1e-13}
+    return -min(
+        minimize(depth, start, method="Nelder-Mead", options=options).fun for start in starts
+    )
 
 
 @pytest.mark.parametrize("name", ["complete_separation", "one_class", "quasi_tied_threshold"])
@@ -169,3 +171,35 @@ def test_compare():
     expected = glm(X, y)
     assert comparison.paths[0][0] == pytest.approx(np.minimum(abs(expected.tvalues), 1).max())
     assert len(comparison.plot().lines) == len(table) == len(str(comparison).splitlines()) - 1
+
+
+def test_the_null_model_without_an_intercept_has_nothing_to_fit():
+    fit = jlr.fit(X - X.mean(0), np.ones(120), intercept=False)
+    assert fit.null_loglik == pytest.approx(120 * np.log(0.5))
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"offset": X[:, 1]}, {"cluster": np.arange(120) % 9}, {"dtype": "float32"}],
+    ids=lambda option: next(iter(option)),
+)
+def test_fits_that_a_likelihood_ratio_cannot_compare(option):
+    with pytest.raises(ValueError, match="same outcomes|classical errors"):
+        jlr.likelihood_ratio_test(jlr.fit(X[:, :1], y), jlr.fit(X, y, **option))
+
+
+def test_profiles_of_small_separated_samples_have_both_ends():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12, 20, 2))
+    y = 1.0 * (X[..., 0] > 0)
+    firth = jlr.profile_intervals(X, y, firth=True)
+    assert np.isfinite(firth).all()
+    A, coef = with_ones(X[0]), jlr.fit(X[0], y[0], firth=True).coef
+    fall = penalised_loglik(coef, A, y[0]) - best_with(
+        1, firth[0, 1, 1], A, y[0], 3 * random.normal(size=(20, 2))
+    )
+    assert 2 * fall == pytest.approx(CUTOFF, rel=1e-6)
+    with quiet():
+        plain = jlr.profile_intervals(X, y)
+    assert not np.isnan(plain).any()
+    assert (plain[:, 1, 1] == np.inf).all()

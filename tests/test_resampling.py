@@ -143,3 +143,18 @@ def test_scan_turns_to_firth_where_a_candidate_separates():
     assert table.p_value[1] == pytest.approx(
         jlr.likelihood_ratio_test("y ~ a + b + rare", frame, drop="rare", firth=True).p_value
     )
+
+
+def test_a_replicate_without_the_reference_level_is_unknown_only_for_that_category():
+    frame = FRAME.assign(g=np.where(np.arange(300) % 2, "v", "w"))
+    frame.loc[[y.argmin(), y.argmax()], "g"] = "u"
+    with quiet():
+        result = jlr.bootstrap("y ~ a + g", data=frame, n_resamples=300)
+    lacking = result.replicates[result.status == Status.RANK_DEFICIENT]
+    assert len(lacking) > 20
+    assert (np.isnan(lacking) == [True, False, True, True]).all()
+
+
+def test_a_permutation_test_needs_a_converged_fit():
+    with pytest.raises(ValueError, match="no statistic"):
+        jlr.permutation_test(X, y, 19, max_iter=1)

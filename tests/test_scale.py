@@ -36,7 +36,7 @@ def split_over_devices(*arrays):
 
 @pytest.mark.parametrize("name", hard_cases.NAMES)
 def test_hard_cases_on_every_path(name):
-    case = hard_cases.read(name).sorted_by_label()
+    case = hard_cases.read(name).sorted_by_label().padded()
     with quiet():
         expected = jlr.fit(*case[:4])
         fits = [
@@ -89,10 +89,10 @@ def test_a_sweep_exchanges_only_sums():
 @several_devices
 @pytest.mark.parametrize("form", ["uneven", "sharded", "shared", "ragged", "tiled"])
 def test_batches_split_among_devices(form, monkeypatch):
-    X, y = simulate(1, 24, 16, 2)
+    X, y = simulate(1, 24, 30, 2)
     X[3, 0, 0] = np.nan
     if form == "tiled":
-        monkeypatch.setattr(on_device, "capacity", lambda device: 600)
+        monkeypatch.setattr(on_device, "capacity", lambda device: 1100)
     data = {
         "uneven": (X[:23], y[:23]),
         "shared": (X[0], y),

@@ -18,22 +18,24 @@ def test_hard_cases(name):
         case.check(jlr.fit_many(np.stack([case.X] * 2), *case[1:4])[1])
 
 
-@pytest.mark.parametrize("p", [1, 2, 3])
-def test_verdicts_agree_with_a_linear_program(p):
+@pytest.mark.parametrize(("p", "offsets"), [(1, 0), (2, 0), (3, 0), (2, 20)])
+def test_verdicts_agree_with_a_linear_program(p, offsets):
     random = np.random.default_rng(p)
     datasets = [small_dataset(random, random.integers(2, 12 * p + 8), p) for _ in range(300)]
     units = 10.0 ** random.integers(-9, 10, (300, p))
     with quiet():
         fits = jlr.fit_many(
-            [X * u for (X, _), u in zip(datasets, units, strict=True)], [y for _, y in datasets]
+            [X * u for (X, _), u in zip(datasets, units, strict=True)],
+            [y for _, y in datasets],
+            offset=[offsets * random.normal(size=len(y)) for _, y in datasets] if offsets else None,
         )
-    assert (fits.status == Status.NOT_CONVERGED).sum() <= 2
+    assert (fits.status == Status.NOT_CONVERGED).sum() <= (6 if offsets else 2)
     for fit, (X, y), unit in zip(fits, datasets, units, strict=True):
         if fit.status != Status.NOT_CONVERGED:
             status, separated, finite = linear_program(with_ones(X), y)
             assert fit.status == status
             np.testing.assert_array_equal(np.isfinite(fit.coef), finite)
-            logits = fit.predict_logit(X * unit)
+            logits = fit.predict_logit(X * unit, 0)
             np.testing.assert_array_equal(np.isinf(logits), separated)
             np.testing.assert_array_equal(logits[separated] > 0, y[separated])
             check_signs(fit, with_ones(X), y, separated)

@@ -21,7 +21,11 @@ def with_flags(message: str) -> str:
     """The library's advice, in the command line's terms."""
     for keyword, flag in _FLAGS.items():
         message = re.sub(r"\s".join(map(re.escape, keyword.split())), flag, message)
-    return re.sub(r"\b(event|offset)=(?=[.'\s])\s?", r"--\1 ", message).replace(" .", ".")
+    return re.sub(
+        r"(--event|--offset) \.",
+        r"\1.",
+        re.sub(r"\b(event|offset)=(?=[.'\s])\s?", r"--\1 ", message),
+    )
 
 
 def say(text: str, aside: bool = False) -> None:

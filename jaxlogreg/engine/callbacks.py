@@ -1,5 +1,6 @@
 """Our Newton loop on the user's own gradient and Hessian, in the user's own coordinates."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -82,6 +83,13 @@ class _Called(InMemory):
 
     def _call(self, name: str, theta: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
         function = getattr(self.functions, name)
+        try:
+            inspect.signature(function).bind(theta, self.X, self.y, **self.given)
+        except TypeError:
+            wanted = ", ".join(["theta", "X", "y", *self.given])
+            raise ValueError(
+                f"derivatives: your {name} must take ({wanted}) for this fit"
+            ) from None
         with jax.enable_x64(True):
             result = np.asarray(
                 function(theta.astype(float), self.X.copy(), self.y.copy(), **self.given), float

@@ -19,6 +19,7 @@ class Coordinates(NamedTuple):
     basis: np.ndarray | None = None
     direction: np.ndarray | None = None
     """Rows whose logit moves along this direction, in the user's coordinates, are left out."""
+    with_offset: bool = True
 
     def centred(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The design (B, d, n) before the basis is applied, and the weights."""
@@ -31,7 +32,9 @@ class Coordinates(NamedTuple):
         """The rows in these coordinates. There must be a basis."""
         assert self.basis is not None
         columns, weights = self.centred(rows)
-        offset = None if rows.offset is None else np.where(weights > 0, rows.offset, 0)
+        offset = None
+        if rows.offset is not None and self.with_offset:
+            offset = np.where(weights > 0, rows.offset, 0)
         return Rows((self.basis.mT @ columns).mT, rows.y, weights, offset)
 
     def uncentre(self, values: np.ndarray) -> np.ndarray:

@@ -32,14 +32,14 @@ class GradientDescent(NamedTuple):
     ) -> Estimates:
         rows, size, d = source.rows, source.size, plan.intercept + source.width
         l2 = np.broadcast_to(penalty[:, None] * (np.arange(d) >= plan.intercept), (size, d))
-        white = _whitened(source, plan, l2)
+        white, null = _whitened(source, plan, l2)
         theta = np.zeros(l2.shape) + (0 if init is None else init)
         offset = np.zeros(rows.y.shape) if rows.offset is None else rows.offset
         assert white.basis is not None
         automatic = self.learning_rate is None and self.optimizer is None
         if automatic:
             coordinates = white
-            theta = white.from_user(theta * white.basis.any(1))
+            theta = white.from_user(theta - np.matvec(null, theta))
             columns, weights = white.centred(rows)
             basis, gauge = white.basis, np.broadcast_to(np.eye(d), white.basis.shape)
         else:
@@ -77,18 +77,14 @@ class GradientDescent(NamedTuple):
         return judge(source, plan, penalty, out)
 
 
-def _whitened(source: Stacked, plan: Plan, l2: np.ndarray) -> Coordinates:
-    """Coordinates in which the logistic Hessian is at most the identity."""
-    survey = geometry.survey(source, plan.intercept)
-    R = geometry.triangle(source, plan.intercept, survey.scale, l2 > 0)
-    rough = geometry.whitened(
-        survey.centre, geometry.dependence(R, survey.scale, np.ones(l2.shape, bool))[0]
-    )
+def _whitened(source: Stacked, plan: Plan, l2: np.ndarray) -> tuple[Coordinates, np.ndarray]:
+    """Coordinates in which the logistic Hessian is at most the identity, and X's null space."""
+    rough, null = geometry.analyse(source, plan.intercept, l2 > 0)
     rows = rough.rotate(source.rows)
     assert rows.weights is not None
     assert rough.basis is not None
     gram = rows.X.mT * rows.weights[:, None] @ rows.X / rows.weights.sum(1)[:, None, None]
-    return rough._replace(basis=geometry.rewhiten(rough.basis, gram / 4 + rough.penalty(l2)))
+    return rough._replace(basis=geometry.rewhiten(rough.basis, gram / 4 + rough.penalty(l2))), null
 
 
 @partial(jax.jit, static_argnames=("optimizer", "loss", "entries"))

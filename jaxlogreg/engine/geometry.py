@@ -127,6 +127,17 @@ def whitened(centre: np.ndarray | None, basis: np.ndarray) -> Coordinates:
     return Coordinates(centre, Coordinates(centre).recentre(basis))
 
 
+@np.errstate(all="ignore")
+def analyse(
+    source: Source, intercept: bool, penalised: np.ndarray
+) -> tuple[Coordinates, np.ndarray]:
+    """Coordinates in which all rows' columns are about orthogonal, and their null space."""
+    found = survey(source, intercept)
+    R = triangle(source, intercept, found.scale, penalised)
+    basis, null = dependence(R, found.scale, np.ones(penalised.shape, bool))
+    return whitened(found.centre, basis), null
+
+
 def rewhiten(basis: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     """An upper-triangular basis in which this Hessian is the identity, as far as it has digits."""
     identity = np.eye(basis.shape[1])

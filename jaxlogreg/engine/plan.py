@@ -20,6 +20,7 @@ class Plan(NamedTuple):
     careful_tol: float
     """The tolerance of the second look, which always works in float64."""
     max_iter: int
+    has_offset: bool
     history: bool = False
     shortcut: bool = False
     """Whether something other than true Newton steps may supply the start."""

@@ -44,8 +44,8 @@ def gradient_terms(
 
     def magnitudes(rows: Rows) -> np.ndarray:
         columns, weights = coordinates.centred(rows)
-        offset = 0 if rows.offset is None else np.where(weights > 0, rows.offset, 0)
-        rotated = basis.mT @ columns
+        rows = coordinates.rotate(rows)
+        rotated, offset = rows.X.mT, 0 if rows.offset is None else rows.offset
         _, slope, curvature = abs(row_derivatives(loss, np.vecmat(theta, rotated) + offset, rows.y))
         blur = np.vecmat(abs(theta), abs(rotated)) + abs(offset)
         # Another loss may find its slope by a subtraction that leaves nothing of a small one.

@@ -33,24 +33,29 @@ def second_look(source: Source, plan: Plan, out: Progress) -> None:
     """Carry on from the iterates in `out`, and write the verdicts there."""
     survey = geometry.survey(source, plan.intercept)
     out.status[:] = np.where(survey.finite, Status.NOT_CONVERGED, Status.INVALID)
-    look = _Look(source, plan._replace(dtype=np.dtype(float), tol=plan.careful_tol), out, survey)
+    plan = plan._replace(dtype=np.dtype(float), tol=plan.careful_tol)
     fits = np.flatnonzero(survey.finite)
     if not len(fits):
         return
-    look.drop_dependent_columns(fits)
-    out.aliased[fits] = look.null[fits].any(1)
-    for _ in range(_MOST_ROUNDS):
-        if plan.logistic and not plan.method.firth:
-            fits = look.set_aside_separated_rows(fits)
-        if not len(fits) or not len(fits := look.iterate(fits)):
-            break
-    look.conclude()
+    look = _Look(source, plan, out, survey, fits)
+    if plan.has_offset and look.can_separate:
+        # Separation does not depend on an offset, and a wide one can hide it from the loop.
+        bare = Progress.blank(source.size, out.d)
+        bare.l2[:], bare.n_obs[:] = out.l2, out.n_obs
+        _Look(source, plan._replace(has_offset=False), bare, survey, fits).run(fits)
+        out.direction[:] = bare.direction
+        if len(separated := np.flatnonzero(bare.direction.any(1))):
+            look.coef[separated] = look.step[separated] = 0
+            look.drop_dependent_columns(separated)
+    look.run(fits)
 
 
 class _Look:
     """The working state of B fits. Each method takes the indices of those still open."""
 
-    def __init__(self, source: Source, plan: Plan, out: Progress, survey: geometry.Survey) -> None:
+    def __init__(
+        self, source: Source, plan: Plan, out: Progress, survey: geometry.Survey, fits: np.ndarray
+    ) -> None:
         self.source, self.plan, self.out, self.survey = source, plan, out, survey
         self.l2 = out.l2[:, None] * (np.arange(out.d) >= plan.intercept)
         self.coef, self.step = out.finite_part, out.step
@@ -61,6 +66,17 @@ class _Look:
         self.steps = out.n_iter.copy()
         self.stalls, self.idle = np.zeros((2, size), int)
         self.done, self.rounds = np.zeros(size, bool), 0
+        self.can_separate = plan.logistic and not plan.method.firth
+        self.drop_dependent_columns(fits)
+        out.aliased[fits] = self.null[fits].any(1)
+
+    def run(self, fits: np.ndarray) -> None:
+        for _ in range(_MOST_ROUNDS):
+            if self.can_separate:
+                fits = self.set_aside_separated_rows(fits)
+            if not len(fits) or not len(fits := self.iterate(fits)):
+                break
+        self.conclude()
 
     def drop_dependent_columns(self, fits: np.ndarray) -> None:
         """Choose a basis for the rows that remain, and move the coefficients into it."""
@@ -100,7 +116,9 @@ class _Look:
     def iterate(self, fits: np.ndarray) -> np.ndarray:
         """One round of the loop. Returns the fits that need another."""
         out, source, plan = self.out, self.source.take(fits), self._plan(fits)
-        coordinates = Coordinates(self._centre(fits), self.basis[fits], out.direction[fits])
+        coordinates = Coordinates(
+            self._centre(fits), self.basis[fits], out.direction[fits], plan.has_offset
+        )
         start = self._start(fits, source, coordinates)
         # The history, like the count of steps, ends where separation is named.
         whole = ~out.direction[fits].any(1)
@@ -178,6 +196,9 @@ class _Look:
         self.coef[fits], out.cost[fits], out.loglik[fits], self.done[fits] = 0, 0, 0, True
 
     def _separate(self, fits: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # Of like size, so that one direction is not lost in the rounding of another.
+        size = abs(candidates * self.survey.scale[fits, None]).max(2, keepdims=True)
+        candidates = candidates / np.where(size > 0, size, 1)
         found, self.out.direction[fits], complete = geometry.separate(
             self.source.take(fits), self.plan.intercept, self.out.direction[fits], candidates
         )

@@ -23,13 +23,18 @@ def solve(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -
         for fits in source.portions(np.arange(source.size)):
             out.finite_cov[fits] = sandwich(source.take(fits), plan, out.take(fits))
     if plan.null_fit:
-        # The null model has only the offset and, if the fit has one, the intercept.
-        steps, shortcut = MOST_STEPS * plan.intercept, plan.logistic and plan.intercept
-        null = Plan(
-            True, Method(plan.method.loss), np.dtype(float), 1e-6, 1e-6, steps, shortcut=shortcut
-        )
-        out.null_loglik[:] = newton(source.bare(), null, np.zeros(1), None).loglik
+        out.null_loglik[:] = _null_model(source.bare(), plan).loglik
     return out
+
+
+def _null_model(source: Source, plan: Plan) -> Progress:
+    """The fit of only the offset and, if the model has one, the intercept."""
+    null = Plan(
+        True, Method(plan.method.loss), np.dtype(float), 1e-6, 1e-6, MOST_STEPS, plan.has_offset
+    )
+    if plan.intercept:
+        return newton(source, null._replace(shortcut=plan.logistic), np.zeros(1), None)
+    return source.newton(null, Start.of(1, 1, null.tol, max_iter=0))
 
 
 def newton(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -> Progress:
@@ -79,7 +84,9 @@ def _resume(source: Source, plan: Plan, out: Progress) -> None:
 
 def judge(source: Source, plan: Plan, l2: np.ndarray, last: Estimates) -> Estimates:
     """Give another solver's last iterates their status: does our Newton step from there pass?"""
-    ours = Plan(plan.intercept, Method(plan.method.loss), plan.dtype, plan.tol, plan.tol, 1)
+    ours = Plan(
+        plan.intercept, Method(plan.method.loss), plan.dtype, plan.tol, plan.tol, 1, plan.has_offset
+    )
     coef = last.finite_part
     finite = np.isfinite(coef).all(1)
     out = newton(source, ours, l2, np.where(finite[:, None], coef, 0))

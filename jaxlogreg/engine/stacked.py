@@ -45,6 +45,7 @@ class Stacked(Source):
         most = tiles.capacity(n)
         if self.size <= most:
             return Progress(pack_and_fit(tiles, rows, intercept, start, plan), start.d)
+        start = Start(np.broadcast_to(start.data, (self.size, start.data.shape[1])), start.d)
         parts = (slice(first, first + most) for first in range(0, self.size, most))
         results = [
             pack_and_fit(tiles, rows.take(part), intercept, start.take(part), plan)

@@ -38,18 +38,13 @@ class Table:
         return cls(np.full((size, records.layout(cls.fields, d)[1]), value), d)
 
     def take(self, index: Any) -> Self:
-        """Some fits, on the host. A single record stands for any number of fits."""
+        """Some fits, on the host."""
         paths = self.history and [self.history[i] for i in np.arange(len(self.data))[index]]
         if isinstance(self.data, jax.Array):
             with scope():
-                return type(self)(
-                    np.array(self.data[padded(np.asarray(index))])[: len(index)], self.d
-                )
-        return type(self)(
-            self.data.copy() if len(self.data) == 1 and np.size(index) else self.data[index],
-            self.d,
-            paths,
-        )
+                taken = self.data[padded(np.asarray(index))]
+            return type(self)(np.array(taken)[: len(index)], self.d)
+        return type(self)(self.data[index], self.d, paths)
 
     def put(self, index: Any, other: "Table") -> None:
         """Copy another table's fits into these places, as far as this one has fields for them."""

@@ -1,6 +1,7 @@
 """The recipe that turns a data frame into a design: terms, levels and what transforms learned."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
@@ -137,6 +138,9 @@ class Encoding:
             raise ValueError(
                 f"the model has {text!r} as numbers, but here it holds text, such as {present[0]!r}"
             )
+        if not set(present) <= set(self.levels[text]):
+            value = value._replace(values=_respelled(value.values, self.levels[text]))
+            present = value.values.remove_unused_categories().categories.tolist()
         if unseen := set(present) - set(self.levels[text]):
             raise ValueError(
                 f"{text!r} has the level {listed(map(repr, sorted(unseen)))}, which the model has"
@@ -184,6 +188,19 @@ def _width(value: Column) -> int:
     if isinstance(value, Coded):
         return max(len(value.levels or ()) - 1, 1)
     return len(value) if isinstance(value, dict) else prod(value.shape[1:])
+
+
+def _respelled(values: Column, levels: list[Any]) -> Column:
+    """With the model's spelling of any level that differs from just one in case or spaces."""
+
+    def folded(level: Any) -> str:
+        return " ".join(str(level).casefold().split())
+
+    known = Counter(map(folded, levels))
+    spelling = {folded(level): level for level in levels if known[folded(level)] == 1}
+    return categories(
+        values.map(lambda level: spelling.get(folded(level), level), na_action="ignore")
+    )
 
 
 def _refuse_disguised(text: str, levels: list[Any], n: int) -> None:

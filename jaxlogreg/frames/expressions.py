@@ -103,11 +103,14 @@ class Expression:
             ) in _functions():
                 if all(k.arg and not k.arg.startswith("_") and k.arg != "out" for k in keywords):
                     return self._call(name, ast.unparse(node), arguments, keywords)
-        raise ValueError(
-            f"{ast.unparse(node)!r} is not allowed in a formula. Terms may use columns, arithmetic,"
-            f" comparisons, C, I, Q, {', '.join([*_STATEFUL, *_ELEMENTWISE])}. Add anything else as"
-            " a column."
+        text = ast.unparse(node)
+        hints = {"^": "Write ** for a power.", "offset(": "Pass offset= instead."}
+        allowed = (
+            "Terms may use columns, arithmetic, comparisons, C, I, Q, "
+            f"{', '.join([*_STATEFUL, *_ELEMENTWISE])}. Add anything else as a column."
         )
+        hint = next((hint for sign, hint in hints.items() if sign in text), allowed)
+        raise ValueError(f"{text!r} is not allowed in a formula. {hint}")
 
     def _apply(self, function: Callable[..., Any], nodes: list[ast.expr]) -> Step:
         steps = [self._compile(node) for node in nodes]

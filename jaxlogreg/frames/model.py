@@ -111,6 +111,7 @@ def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(
             f"cannot read the formula {formula!r}: {str(error).splitlines()[0]}"
+            " Put a name with spaces or symbols in `backticks`."
         ) from None
     sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
     if not all(isinstance(side, SimpleFormula) for side in sides) or [
@@ -129,7 +130,7 @@ def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[
         [Factor(f.expr, f.eval_method.value == "python") for f in term]
         for term in (parsed.lhs[0].factors, *terms)
     )
-    return left[0], Encoding(right, bool(intercept) and len(terms) < len(parsed.rhs))
+    return left[0], Encoding(right, intercept if len(terms) < len(parsed.rhs) else False)
 
 
 def _outcome(frame: Frame, name: str, rows: Any) -> np.ndarray:

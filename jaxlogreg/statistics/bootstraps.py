@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg import summary
+from jaxlogreg.engine import geometry
+from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.engine.workers import parallel
+from jaxlogreg.inputs import Dataset
 from jaxlogreg.many import warn_of_trouble
 from jaxlogreg.results import Fit
 from jaxlogreg.statistics import common
@@ -69,7 +72,7 @@ class Bootstrap:
 
 
 def bootstrap(
-    X: Any, y: Any, n_resamples: int = 2000, *, seed: int = 0, **options: Any
+    X: Any, y: Any = None, n_resamples: int = 2000, *, seed: int = 0, **options: Any
 ) -> Bootstrap:
     """Refit to resamples of the Σw units or, with `cluster=`, of whole clusters.
 
@@ -80,7 +83,7 @@ def bootstrap(
     fit = common.fit_once(data, options)
     random = np.random.default_rng(seed)
     if data.cluster is None:
-        data, units = common.as_units(data)
+        data, units, _ = common.as_units(data)
     else:
         present = slice(None) if data.weights is None else data.weights > 0
         units = (np.bincount(data.cluster[present], minlength=data.cluster.max() + 1) > 0).astype(
@@ -97,8 +100,25 @@ def bootstrap(
             (fits.status == Status.NOT_CONVERGED)[:, None], np.nan, fits.coef
         )
         status[slab] = fits.status
+        # Without, say, the reference level, the other levels' coefficients mean something else.
+        if len(thinner := np.flatnonzero((fits.estimates.aliased > fit.estimates.aliased).any(1))):
+            replicates[slab.start + thinner] += np.where(
+                _entangled(data, weights[thinner]), np.nan, 0
+            )
     warn_of_trouble(status, "bootstrap replicates")
     return Bootstrap(fit, replicates, status)
+
+
+def _entangled(data: Dataset, weights: np.ndarray) -> np.ndarray:
+    """For each weighting, the coefficients that take part in some dependence among the columns."""
+    rows = data.rows()._replace(
+        y=np.broadcast_to(data.y, weights.shape), weights=weights, offset=None, cluster=None
+    )
+    source, found = Stacked(rows, 0), []
+    for fits in source.portions(np.arange(len(weights))):
+        nowhere = np.zeros((len(fits), len(data.about.names)), bool)
+        found.append(geometry.analyse(source.take(fits), data.about.intercept, nowhere)[1].any(2))
+    return np.concatenate(found)
 
 
 def _resample(random: np.random.Generator, units: np.ndarray, size: int) -> np.ndarray:

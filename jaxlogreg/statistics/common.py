@@ -19,9 +19,8 @@ _SLAB = 2**22  # weights or labels that are drawn at a time
 
 def read(X: Any, y: Any, options: dict[str, Any], refused: tuple[str, ...] = ()) -> Dataset:
     """Take the data and the options that describe them from a verb's arguments, and check them."""
-    for name in ("cov", "history", *refused):
-        if options.pop(name, None) is not None:
-            raise ValueError(f"{name} is not an option here")
+    refuse(options, refused)
+    y = inputs.second(y, options.pop("data", None))
     names = ("weights", "offset", "cluster", "event", "intercept")
     data = inputs.dataset(X, y, **{name: options.pop(name) for name in names if name in options})
     rows = data.rows()
@@ -31,6 +30,17 @@ def read(X: Any, y: Any, options: dict[str, Any], refused: tuple[str, ...] = ())
         raise ValueError("weights are all zero, so there is nothing to fit")
     X, y, weights, offset = (None if a is None else a[0] for a in rows[:4])
     return data._replace(X=X, y=y, weights=weights, offset=offset)
+
+
+def refuse(options: dict[str, Any], refused: tuple[str, ...]) -> None:
+    """Errors and histories are never used here. A float32 likelihood is too coarse for a ratio."""
+    harmless = {"cov": "classical", "dtype": "float64", "history": False, "firth": False, "l2": 0}
+    for name in ("cov", "history", *refused):
+        value = options.pop(name, None)
+        if value is not None and not (np.isscalar(value) and value == harmless.get(name)):
+            raise ValueError(
+                f"{name} is an option of fit, but this method cannot take it into account"
+            )
 
 
 def fit_once(data: Dataset, options: dict[str, Any]) -> Fit:
@@ -60,8 +70,8 @@ def check_count(name: str, value: Any, least: int) -> None:
         raise ValueError(f"{name} must be a whole number, at least {least}")
 
 
-def as_units(data: Dataset) -> tuple[Dataset, np.ndarray]:
-    """The data as rows of 0 or 1, and how many units each stands for. A proportion is two rows."""
+def as_units(data: Dataset) -> tuple[Dataset, np.ndarray, np.ndarray]:
+    """The data as rows of 0 or 1, with each one's units and origin. A proportion is two rows."""
     y = data.y.astype(float)
     weights = np.ones(len(y)) if data.weights is None else data.weights.astype(float)
     counts = np.stack([weights * (1 - y), weights * y], axis=1)
@@ -79,7 +89,7 @@ def as_units(data: Dataset) -> tuple[Dataset, np.ndarray]:
             X=data.X[rows], offset=None if data.offset is None else data.offset[rows]
         )
     units = whole[rows, labels].astype(np.int64)
-    return data._replace(y=labels.astype(float), weights=units), units
+    return data._replace(y=labels.astype(float), weights=units), units, rows
 
 
 def draw_without_replacement(

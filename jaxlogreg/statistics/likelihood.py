@@ -1,5 +1,6 @@
 """Likelihood-ratio tests, and refits with some coefficients held fixed."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -37,8 +38,12 @@ def restricted(
     fixed: Sequence[int],
     value: Any,
     options: dict[str, Any],
+    start: np.ndarray | None = None,
 ) -> Fits:
-    """Refit with these coefficients at `value`. Firth's penalty stays that of the whole design."""
+    """Refit with these coefficients at `value`. Firth's penalty stays that of the whole design.
+
+    Its cost is not convex, so `start` may give the other coefficients a start other than zero.
+    """
     size, d = aliased.shape
     intercept = about.intercept and 0 not in fixed
     columns = (
@@ -50,18 +55,11 @@ def restricted(
     free = [j for j in range(intercept, d) if j not in fixed]
     values = np.zeros((size, len(fixed))) + np.reshape(value, (-1, 1))
     if about.firth:
-        design, init = (
-            columns[:, [*free, *fixed]],
-            np.hstack([np.zeros((size, d - len(fixed))), values]),
-        )
-        changed = rows._replace(X=design.mT)
-        return fit_batch(
-            Stack(changed, size),
-            About.of_arrays(d - intercept, intercept),
-            options | {"init": init},
-            len(fixed),
-            null_fit=False,
-        )
+        start = np.zeros((size, d)) if start is None else start
+        init = np.hstack([start[:, :intercept], start[:, free], values])
+        batch = Stack(rows._replace(X=columns[:, [*free, *fixed]].mT), size)
+        about = About.of_arrays(d - intercept, intercept)
+        return fit_batch(batch, about, options | {"init": init}, len(fixed), null_fit=False)
     # With nothing left to fit, a column of zeros lets the loop report the likelihood.
     design = columns[:, free] if free or intercept else 0 * columns[:, :1]
     offset = np.vecmat(values, columns[:, fixed]) + (0 if rows.offset is None else rows.offset)
@@ -72,7 +70,7 @@ def restricted(
 
 
 def likelihood_ratio_test(
-    first: Any, second: Any, *, drop: Sequence[str] | str | None = None, **options: Any
+    first: Any, second: Any = None, *, drop: Sequence[str] | str | None = None, **options: Any
 ) -> LikelihoodRatio:
     """Test a model against a smaller one nested in it.
 
@@ -86,13 +84,10 @@ def likelihood_ratio_test(
         small, large = _nested(first, second)
         gain, df = height(large) - height(small), np.atleast_1d(large.rank - small.rank)
     else:
-        data = common.read(first, second, options, refused=("cluster", "init"))
+        data = common.read(first, second, options, refused=("cluster", "init", "dtype"))
         large = common.fit_once(data, options)
         refuse_penalised(large)
-        names = [drop] if isinstance(drop, str) else list(dict.fromkeys(drop or ()))
-        if not names or not set(names) <= set(large.names):
-            raise ValueError(f"drop must name some of the coefficients {large.names}")
-        fixed = [large.names.index(name) for name in names]
+        fixed = _named(large.names, [drop] if isinstance(drop, str) else drop or [])
         # A redundant column can stand in for a dropped one, unless the penalty needs it gone.
         aliased = large.estimates.aliased * large.about.firth
         small = restricted(data.rows(), large.about, aliased, fixed, 0.0, options)
@@ -113,20 +108,27 @@ def likelihood_ratio_test(
     )
 
 
+def _named(names: list[str], wanted: Sequence[str]) -> list[int]:
+    """A term's name, such as g, stands for all of its columns, such as g[T.b] and g[T.c]."""
+    terms = [re.sub(r"\[[^]]*](?=:|$)", "", name) for name in names]
+    if not wanted or not set(wanted) <= {*names, *terms}:
+        raise ValueError(f"drop must name some of the coefficients {names}")
+    return [j for j, pair in enumerate(zip(names, terms, strict=True)) if set(pair) & set(wanted)]
+
+
 def _nested(first: Results, second: Any) -> tuple[Results, Results]:
     if type(first) is not type(second) or np.shape(first.n_obs) != np.shape(second.n_obs):
         raise ValueError("pass two fits, or two batches of the same size")
     for fit in (first, second):
         refuse_penalised(fit)
+        if fit.about.cov != "classical" or fit.about.dtype != "float64":
+            raise ValueError("likelihood ratios need float64 fits with classical errors")
         if fit.about.firth:
             raise ValueError(
                 "two Firth fits have different penalties: pass the data, with drop= and firth=True"
             )
     same = ["n_obs", "saturated_loglik"]
-    same += ["null_loglik"] * (
-        first.about.intercept == second.about.intercept
-        and not (first.about.has_offset or second.about.has_offset)
-    )
+    same += ["null_loglik"] * (first.about.intercept == second.about.intercept)
     known = ~np.isnan(first.estimates.n_obs + second.estimates.n_obs)
     alike = all(
         np.allclose(
@@ -136,8 +138,8 @@ def _nested(first: Results, second: Any) -> tuple[Results, Results]:
     )
     if not alike or first.about.loss is not second.about.loss:
         raise ValueError(
-            "the two models were not fitted to the same outcomes. Did one drop rows with missing"
-            " values?"
+            "the two models were not fitted to the same outcomes, weights and offset. Did one"
+            " drop rows with missing values?"
         )
     if np.all(first.rank == second.rank):
         raise ValueError(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg import summary
+from jaxlogreg.many import warn_of_trouble
 from jaxlogreg.statistics import common
 from jaxlogreg.statistics.likelihood import height, restricted
 from jaxlogreg.status import Status
@@ -51,7 +52,7 @@ class PermutationTest:
 
 
 def permutation_test(
-    X: Any, y: Any, n_permutations: int = 999, *, seed: int = 0, **options: Any
+    X: Any, y: Any = None, n_permutations: int = 999, *, seed: int = 0, **options: Any
 ) -> PermutationTest:
     """Test that no column matters, by shuffling the outcomes among the Σw units.
 
@@ -59,8 +60,12 @@ def permutation_test(
     units unequal under the null hypothesis, so they are refused.
     """
     common.check_count("n_permutations", n_permutations, 1)
-    data, units = common.as_units(common.read(X, y, options, refused=("offset", "cluster")))
+    data, units, _ = common.as_units(
+        common.read(X, y, options, refused=("offset", "cluster", "dtype"))
+    )
     fit = common.fit_once(data, options)
+    if fit.status == Status.NOT_CONVERGED:
+        raise ValueError(f"there is no statistic to test. {summary.trouble(fit)}")
     # With no slopes, only the number of events matters, and no permutation changes that.
     null = fit.null_loglik
     if fit.about.firth:
@@ -78,4 +83,6 @@ def permutation_test(
         )
         fits = common.refit(data, size, options, y=labels)
         replicates[slab], status[slab] = 2 * (height(fits) - null), fits.status
+    # A separated permutation has an exact statistic, so only a failed one is trouble.
+    warn_of_trouble(status * (status >= Status.NOT_CONVERGED), "permutations' fits")
     return PermutationTest(2 * (height(fit)[0] - null), replicates, status)

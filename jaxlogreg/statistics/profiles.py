@@ -1,6 +1,8 @@
 """Profile-likelihood intervals."""
 
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,25 +15,32 @@ from jaxlogreg.progress import progress
 from jaxlogreg.results import Fits
 from jaxlogreg.statistics import common
 from jaxlogreg.statistics.likelihood import height, refuse_penalised, restricted
+from jaxlogreg.status import FitWarning, Status
+from jaxlogreg.text import counted
 
 _MOST_TRIALS = 80
 _FURTHEST = 2.0**16
 """An endpoint that is not found within this many first steps is taken as infinite."""
 
 
-def profile_intervals(X: Any, y: Any, level: float = 0.95, **options: Any) -> np.ndarray:
+def profile_intervals(X: Any, y: Any = None, level: float = 0.95, **options: Any) -> np.ndarray:
     """Profile-likelihood intervals, shaped (coefficients, 2) like `conf_int`.
 
     Takes (X, y), (formula, data) or `fit_many`'s input, which adds a leading axis, and the options
     of `fit`. A separated coefficient's interval is open on one side or both.
     """
     quantile = summary.normal_quantile(level)
+    y = inputs.second(y, options.pop("data", None))
+    common.refuse(options, ("cluster", "init", "dtype"))
+    per_row: Any = (y, options.get("weights"), options.get("offset"))
     single = inputs.is_formula(X) or not (
-        batches.is_ragged(X) or np.ndim(X) == 3 or np.shape(y)[1:] not in ((), (1,))
+        batches.is_ragged(X)
+        or np.ndim(X) == 3
+        or any(np.shape(a)[1:] not in ((), (1,)) for a in per_row)
     )
     batch: Stack | Ragged
     if single:
-        data = common.read(X, y, options, refused=("cluster", "init"))
+        data = common.read(X, y, options)
         batch, about = Stack(data.rows(), 1), data.about
     else:
         weights, offset, event = (
@@ -50,6 +59,13 @@ def profile_intervals(X: Any, y: Any, level: float = 0.95, **options: Any) -> np
                 profile = _Profile(rows, fits[places], j, quantile, options)
                 ends[places, j] = np.stack([profile.endpoint(side) for side in (-1, 1)], axis=1)
                 advance(len(rows.y))
+    wanted = (fits.status < Status.NOT_CONVERGED)[:, None] & (fits.estimates.aliased == 0)
+    if lost := int(np.isnan(ends[wanted]).sum()):
+        warnings.warn(
+            f"{counted(lost, 'endpoint')} could not be found, and NaN stands there",
+            FitWarning,
+            stacklevel=2,
+        )
     return ends[0] if single else ends
 
 
@@ -86,15 +102,37 @@ class _Profile:
 
     def excess(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Negative inside the interval, and close to linear in the coefficient."""
-        aliased = self.fits.estimates.aliased[which]
-        refits = restricted(
-            self.rows.take(which), self.fits.about, aliased, [self.j], values, self.options
+        out, about = self.fits.estimates, self.fits.about
+        refit = partial(
+            restricted,
+            self.rows.take(which),
+            about,
+            out.aliased[which],
+            [self.j],
+            values,
+            self.options,
         )
-        return np.sqrt(2 * np.maximum(self.top[which] - height(refits), 0)) - self.quantile
+        refits = [refit()]
+        if about.firth:
+            # There may be several peaks. Also follow the one that the last point inside was on.
+            last = self.last[which]
+            refits += [
+                refit(last),
+                refit(last * np.nan_to_num(np.clip(values / last[:, self.j], 0, 4))[:, None]),
+            ]
+        heights = np.array([height(fits) for fits in refits])
+        best = np.fmax.reduce(heights)
+        if about.firth:
+            peaks = np.array([fits.estimates.finite_part for fits in refits])
+            peak = peaks[np.nan_to_num(heights, nan=-np.inf).argmax(0), np.arange(len(which))]
+            inside = 2 * (self.top[which] - best) < self.quantile**2
+            self.last[which[inside]] = np.insert(peak[:, :-1], self.j, values, axis=1)[inside]
+        return np.sqrt(2 * np.maximum(self.top[which] - best, 0)) - self.quantile
 
     def endpoint(self, side: int) -> np.ndarray:
         ends = np.where(self.open & (self.direction * side > 0), side * np.inf, np.nan)
         which = np.flatnonzero(self.open & np.isnan(ends))
+        self.last = self.fits.estimates.finite_part.copy()
         origin, unit = self.inside[which], side * self.unit[which]
         distance = _first_root(
             lambda k, t: self.excess(which[k], origin[k] + unit[k] * t), self.depth[which]
@@ -118,13 +156,16 @@ def _first_root(
             np.where(value < 0, t, low[going]),
             np.where(value < 0, high[going], t),
         )
+        # A bracket that closes on a jump had its far end on a lower peak.
+        high[going[(high[going] - low[going] < 1e-3 * t) & (value < -5e-3)]] = np.inf
         secant = t - value * (t - last[going]) / (value - last_value[going])
         ceiling = np.minimum(high[going], 4 * t)
         usable = (secant >= low[going]) & (secant <= ceiling)
         trial[going] = np.where(
             usable, secant, np.where(np.isinf(high[going]), 4 * t, (low[going] + high[going]) / 2)
         )
-        found, unbounded = usable & (abs(value) < 1e-7), low[going] > _FURTHEST
+        found = usable & (abs(value) < 1e-7)
+        unbounded = low[going] > _FURTHEST
         roots[going[found]], roots[going[unbounded]] = secant[found], np.inf
         last[going], last_value[going] = t, value
         going = going[~found & ~unbounded]

@@ -62,8 +62,8 @@ class Scan:
 
 def scan(
     X: Any,
-    y: Any,
-    candidates: Any,
+    y: Any = None,
+    candidates: Any = None,
     *,
     method: str = "full",
     firth: bool | str = False,
@@ -84,8 +84,14 @@ def scan(
         )
     if firth and method == "score":
         raise ValueError('firth needs method="full"')
+    y = inputs.second(y, options.pop("data", None))
+    if candidates is None:
+        raise TypeError("scan needs the candidates")
     data = common.read(
-        np.empty((len(y), 0)) if X is None else X, y, options, refused=("cluster", "l2", "init")
+        np.empty((len(y), 0)) if X is None else X,
+        y,
+        options,
+        refused=("cluster", "l2", "init", "dtype"),
     )
     names, columns = _candidates(candidates, y if inputs.is_formula(X) else None, data)
     null = common.fit_once(data, options)

@@ -25,7 +25,7 @@ class CrossValidation:
     """(penalties, folds): mean held-out log-loss. It is inf if a separated fit was wrong."""
     status: np.ndarray
     held_out: np.ndarray
-    """(folds, rows): how many of each row's units each fold holds."""
+    """(folds, rows): how many of each used row's units each fold holds."""
 
     @property
     def log_loss(self) -> np.ndarray:
@@ -84,7 +84,7 @@ class CrossValidation:
 
 
 def cross_validate(
-    X: Any, y: Any, l2: Any = None, *, folds: int = 5, seed: int = 0, **options: Any
+    X: Any, y: Any = None, l2: Any = None, *, folds: int = 5, seed: int = 0, **options: Any
 ) -> CrossValidation:
     """Score each penalty by held-out log-loss, over folds of the Σw units stratified by label.
 
@@ -95,7 +95,8 @@ def cross_validate(
     path = np.atleast_1d(np.asarray(10.0 ** np.arange(-7, 3) if l2 is None else l2, float))
     if path.ndim != 1 or not len(path):
         raise ValueError("l2 must be a list of penalties")
-    data, units = common.as_units(common.read(X, y, options, refused=("cluster",)))
+    given = common.read(X, y, options, refused=("cluster", "firth"))
+    data, units, origin = common.as_units(given)
     if units.sum() < folds:
         raise ValueError(f"there are {units.sum()} observations, too few for {folds} folds")
     held_out = _stratified(np.random.default_rng(seed), units, data.y, folds)
@@ -113,7 +114,8 @@ def cross_validate(
         for k in np.unique(chosen):
             scores[penalty[slab][chosen == k], k] = _log_loss(fits[chosen == k], data, held_out[k])
     warn_of_trouble(status.ravel(), "folds' fits")
-    return CrossValidation(path, scores, status, held_out)
+    by_row = np.array([np.bincount(origin, fold, len(given.y)) for fold in held_out], int)
+    return CrossValidation(path, scores, status, by_row)
 
 
 def _stratified(
