@@ -4,6 +4,7 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from oracles import assert_same_fit, glm, quiet, simulate, with_ones
 from scipy.special import expit
 
 import jaxlogreg as jlr
+from jaxlogreg.engine import packing
 
 X, y = simulate(0, 200, 2)
 A = with_ones(X)
@@ -124,6 +126,15 @@ def test_wide_fits_match_statsmodels(n, p):
     fit, expected = jlr.fit(X, y), sm.Logit(y, with_ones(X)).fit(disp=False, tol=1e-13)
     np.testing.assert_allclose(fit.coef, expected.params, rtol=1e-8)
     np.testing.assert_allclose(fit.stderr, expected.bse, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("n", "p"), [(200, 2), (1500, 20)])
+def test_an_ordinary_fit_is_one_compiled_call_from_a_good_start(n, p):
+    data = simulate(5, n, p)
+    with mock.patch.object(packing, "fit_tiles", wraps=packing.fit_tiles) as kernel:
+        fit = jlr.fit(*data)
+    assert kernel.call_count == 1
+    assert fit.n_iter < jlr.fit(*data, history=True).n_iter
 
 
 def test_new_row_counts_rarely_compile(compilations):

@@ -89,7 +89,7 @@ def step(state: State, sums: Sums, tol: Any, max_iter: Any, rules: Rules) -> Sta
     rounding = _eps(rise) ** 0.8 * abs(state.cost)
     # J cannot resolve a step that promises less than its own rounding error, so that gets slack.
     slack = jnp.where(abs(state.decrement) <= rounding, 1e4 * rounding, rounding)
-    downhill = (rise <= slack) | (not rules.line_search)
+    downhill = (sums.cost <= state.cost + slack) | (not rules.line_search)
     accepted = downhill & ~jnp.isnan(sums.cost)
     moving = (state.signal == RUNNING) & accepted
     return jax.tree.map(lambda a, b: jnp.where(moving, a, b), moved, _shorten(state, rise, rules))
