@@ -144,7 +144,7 @@ def _search(
         coef = _times(carry[0], carry[1].theta[:, 0])
         curvature = abs(sweep.slope_and_curvature(loss, _times(X, coef) + offset, y)[1])
         R = triangle(jnp.where(curvature.max() > 0, curvature, 1))
-        basis = jax.scipy.linalg.solve_triangular(R, jnp.eye(d, dtype=X.dtype))
+        basis = lax.linalg.triangular_solve(R, jnp.eye(d, dtype=X.dtype), left_side=True)
         block = Block(None, _times(X, basis).T[None], y[None], weights[None], offset[None])
         penalty = _times(basis.T * l2, basis)[..., None]
 

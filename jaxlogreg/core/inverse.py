@@ -2,7 +2,6 @@
 
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 Matrices = Float[Array, "d d *fits"]
@@ -17,7 +16,7 @@ def positive_definite(hessian: Matrices) -> Matrices:
     if d > _LARGEST_ELIMINATED:
         lower = jnp.linalg.cholesky(_batch_first(hessian), symmetrize_input=False)
         identity = jnp.broadcast_to(jnp.eye(d, dtype=lower.dtype), lower.shape)
-        root = solve_triangular(lower, identity, lower=True)
+        root = lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
         return _batch_last(jnp.matmul(root.mT, root, precision="highest"))
 
     def eliminate(k: Array, matrix: Matrices) -> Matrices:
