@@ -169,16 +169,14 @@ def cluster_codes(ids: Any) -> np.ndarray | None:
     return codes
 
 
-def per_fit(
-    name: str, value: Any, size: int, shape: tuple[int, ...], shared_only: bool = False
-) -> np.ndarray:
-    """`l2` or `init`, shared or for each fit, as (1 or size, *shape)."""
+def per_fit(name: str, value: Any, size: int | None, shape: tuple[int, ...]) -> np.ndarray:
+    """`l2` or `init`, shared or for each fit, as (1 or size, *shape). One fit has no size."""
     if type(value) is float and not shape and 0 <= value < math.inf:
         return np.array([value])
     value = np.asarray(array(name, value), float)
-    if value.shape != shape and (shared_only or value.shape != (size, *shape)):
+    if value.shape != shape and (size is None or value.shape != (size, *shape)):
         wanted = f"of shape {shape}, the intercept first if there is one" if shape else "one number"
-        each = "" if shared_only else f", or of shape {(size, *shape)}"
+        each = "" if size is None else f", or of shape {(size, *shape)}"
         raise ValueError(f"{name} must be {wanted}{each}; it has shape {value.shape}")
     if not (np.isfinite(value) & (value >= 0 if name == "l2" else True)).all():
         raise ValueError(f"{name} must be finite" + (" and not negative" if name == "l2" else ""))

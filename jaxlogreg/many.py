@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import jax
@@ -144,14 +145,12 @@ def run_jobs(
         return len(part.data)
 
     # Users' own functions need not be thread-safe.
-    alone = [job.large or plan.solver == "your own derivatives" for job in jobs]
+    threaded = plan.solver != "your own derivatives"
+    together = [job for job in jobs if threaded and not job.large]
+    alone = [job for job in jobs if job.large or not threaded]
     with progress(batch.size) as advance:
-        for count in parallel(
-            run, (job for job, single in zip(jobs, alone, strict=True) if not single)
-        ):
+        for count in chain(parallel(run, together), map(run, alone)):
             advance(count)
-        for job in (job for job, single in zip(jobs, alone, strict=True) if single):
-            advance(run(job))
     return out
 
 

@@ -25,9 +25,9 @@ def read_options(
     about: About, size: int | None, l2: Any, init: Any, **options: Any
 ) -> tuple[Plan, np.ndarray, np.ndarray | None]:
     """The plan, and `l2` and `init` with a leading axis. `size` is None for a single fit."""
-    l2 = per_fit("l2", l2, size or 1, (), shared_only=size is None)
+    l2 = per_fit("l2", l2, size, ())
     if init is not None:
-        init = per_fit("init", init, size or 1, (len(about.names),), shared_only=size is None)
+        init = per_fit("init", init, size, (len(about.names),))
     given = {"penalised": bool(np.count_nonzero(l2)), "started": init is not None}
     return make_plan(intercept=about.intercept, **given, **options), l2, init
 

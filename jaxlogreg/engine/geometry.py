@@ -3,6 +3,7 @@
 Each function makes one pass over a source, and only d × d summaries leave a chunk.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,10 +40,8 @@ def survey(source: Source, intercept: bool) -> Survey:
             np.isfinite(columns).all((1, 2)),
         )
 
-    merges = (np.minimum, np.maximum, np.add, np.add, np.logical_and)
-    low, high, exponents, count, finite = source.fold(
-        summarise, lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))
-    )
+    merge = _fieldwise(np.minimum, np.maximum, np.add, np.add, np.logical_and)
+    low, high, exponents, count, finite = source.fold(summarise, merge)
     centre = np.clip(0, low, high)[:, 1:] if intercept else None
     scale = np.ldexp(1.0, exponents // np.maximum(count, 1))
     return Survey(finite, centre, scale, (np.maximum(high, -low) / scale).max(1, initial=1))
@@ -174,12 +173,15 @@ def separate(
         )
         return (moved & ~toward).sum(2), moved.sum(2), (remaining & ~moved).sum(2), undoing
 
-    merges = (np.add, np.add, np.add, np.maximum)
-    wrong, moved, unmoved, undoing = source.fold(
-        examine, lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))
-    )
+    merge = _fieldwise(np.add, np.add, np.add, np.maximum)
+    wrong, moved, unmoved, undoing = source.fold(examine, merge)
     score = np.where(wrong == 0, moved, 0)
     best = np.arange(len(score)), score.argmax(1)
     found = score[best] > 0
     joined = np.maximum(2 * undoing[best], 1)[:, None] * direction + candidates[best]
     return found, np.where(found[:, None], joined, direction), found & (unmoved[best] == 0)
+
+
+def _fieldwise(*merges: np.ufunc) -> Callable[[Any, Any], tuple[np.ndarray, ...]]:
+    """Merges two tuples of summaries, each field by its own function."""
+    return lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))

@@ -84,9 +84,7 @@ class Streamed(Source):
         if start.rough[0]:
             start.coef[:] = coordinates.to_user(quick_start(self, coordinates, start, plan))
         problem, state = (start.data.T, self.outcomes), None
-        theta = Coordinates(coordinates.centre if rotation is None else None).from_user(start.coef)[
-            0
-        ]
+        theta = (coordinates.from_user(start.coef) if rotation is None else start.coef)[0]
         while True:
             sums = self.sums(coordinates, theta.astype(plan.dtype), plan.method, exact=True)
             with scope():
