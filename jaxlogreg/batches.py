@@ -218,7 +218,7 @@ def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
             f" has shape {X.shape}"
         )
     sizes = {"X": len(X)} if X.ndim == 3 else {}
-    X = X if X.ndim == 3 else inputs.design(X)[None]
+    X = X if X.ndim == 3 else inputs.indexed(inputs.design(X), None)
     n, arrays = X.shape[1], {}
     for name, value in columns.items():
         if value is not None or name == "y":
@@ -229,7 +229,7 @@ def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
                     f" (fits, {n})"
                 )
             sizes |= {name: len(value)} if value.ndim == 2 else {}
-            arrays[name] = value if value.ndim == 2 else value[None]
+            arrays[name] = value if value.ndim == 2 else inputs.indexed(value, None)
     sizes |= {
         name: len(value)
         for name, value, ndim in (("l2", l2, 1), ("init", init, 2))

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import AxisType, NamedSharding
 
 from jaxlogreg.about import About
 from jaxlogreg.engine.rows import Rows
+from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.source import Source
 from jaxlogreg.limits import check_coefficients
 from jaxlogreg.outcome import Outcome, encode_outcome
@@ -100,7 +102,7 @@ def array(name: str, value: Any, numeric: bool = True) -> Any:
                 f"{name} is being traced by jit, vmap or grad. Use jaxlogreg.core.fit there."
             )
         if not on_host(value):
-            return value
+            return _on_an_automatic_mesh(value)
         if hasattr(value, "toarray"):
             raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
         if np.ma.is_masked(value):
@@ -119,12 +121,30 @@ def array(name: str, value: Any, numeric: bool = True) -> Any:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
+def _on_an_automatic_mesh(value: jax.Array) -> jax.Array:
+    """The same shards. `jax.make_mesh` makes sharding part of the type, which forbids slicing."""
+    sharding = value.sharding
+    if not isinstance(sharding, NamedSharding) or not sharding.mesh.explicit_axes:
+        return value
+    mesh = sharding.mesh.update(axis_types=(AxisType.Auto,) * len(sharding.mesh.axis_names))
+    with scope():
+        return jax.device_put(value, NamedSharding(mesh, sharding.spec))
+
+
+def indexed(value: Any, index: Any) -> Any:
+    """`value[index]`, unaffected by the caller's JAX settings if it lies on a device."""
+    if isinstance(value, np.ndarray):
+        return value[index]
+    with scope():
+        return value[index]
+
+
 def design(X: Any) -> Any:
     X = array("X", X)
     if X.ndim not in (1, 2):
         hint = " For a stack of datasets, use fit_many." if X.ndim == 3 else ""
         raise ValueError(f"X must have shape (rows, columns), not {X.shape}.{hint}")
-    return X[:, None] if X.ndim == 1 else X
+    return indexed(X, np.s_[:, None]) if X.ndim == 1 else X
 
 
 def check_size(rows: int, coefficients: int) -> None:
@@ -141,7 +161,7 @@ def per_row(name: str, value: Any, n: int, numeric: bool = True) -> Any:
         return None
     value = array(name, value, numeric)
     if value.shape == (n, 1):
-        return value[:, 0]
+        return indexed(value, np.s_[:, 0])
     if value.shape != (n,):
         raise ValueError(
             f"{name} has shape {value.shape}, but X has {n} rows, so it must be ({n},)"

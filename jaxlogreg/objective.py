@@ -51,7 +51,14 @@ def cost_with(
     z = jnp.matmul(X, theta, precision="highest")
     if z.ndim != 1 or y.shape != z.shape:
         raise ValueError(f"X @ theta has shape {z.shape} and y has {y.shape}; both must be (n,)")
-    losses = jax.vmap(loss)(z if offset is None else z + offset, y.astype(z.dtype))
+    z, y = z if offset is None else z + offset, y.astype(z.dtype)
+    losses = jax.vmap(loss)(z, y)
+    if weights is not None and loss is not logistic_loss:
+        # A user's loss need not be defined on a row of no weight. Such a row then passes on neither
+        # a value nor a derivative.
+        counts = (weights != 0) | jnp.isfinite(losses)
+        z, y = (jnp.where(counts, a, jax.lax.stop_gradient(a)) for a in (z, y))
+        losses = jnp.where(counts, jax.vmap(loss)(z, y), 0)
     return jnp.average(losses, weights=weights) + jnp.sum(l2 * theta**2) / 2
 
 

@@ -13,9 +13,10 @@ from jaxlogreg.core.loop import TOLERANCE, Rules
 from jaxlogreg.core.routes import ROUTES, Method
 from jaxlogreg.engine.callbacks import OwnDerivatives
 from jaxlogreg.engine.plan import MOST_STEPS, Plan
-from jaxlogreg.engine.scope import host
+from jaxlogreg.engine.scope import host, scope
 from jaxlogreg.inputs import per_fit
 from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.snapshots import current_loss
 
 _FEWEST_STEPS_FOR_A_SHORTCUT = 25
 _PLAIN = {str, int, float, bool, type(None), type(logistic_loss)}
@@ -34,6 +35,9 @@ def read_options(
 
 def make_plan(**options: Any) -> Plan:
     """The plan for these options. Plain ones are remembered, as a small fit feels the checks."""
+    if options.get("loss", logistic_loss) is not logistic_loss:
+        with scope():
+            options["loss"] = current_loss(options["loss"], float)
     plain = _PLAIN.issuperset(map(type, options.values()))
     return (_remembered if plain else _checked)(**options)
 
@@ -72,7 +76,6 @@ def _checked(
     _require(cov in ("classical", "robust"), f'cov must be "classical" or "robust", not {cov!r}')
     for name, flag in (("firth", firth), ("line_search", line_search), ("history", history)):
         _require(flag in (True, False), f"{name} must be True or False, not {flag!r}")
-    _require(callable(loss), "loss must be a function (z, y) -> scalar")
     own = (
         isinstance(derivatives, tuple | list)
         and len(derivatives) == 2

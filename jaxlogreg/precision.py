@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlogreg.forks import refuse_if_forked
+
 
 def numpy_in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
     """Run `function` in float64 and return NumPy arrays when no argument is a JAX array.
@@ -18,6 +20,8 @@ def numpy_in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        refuse_if_forked()
+
         def call(dtype: type | None) -> Any:
             def convert(value: Any) -> jax.Array | None:
                 return None if value is None else jnp.asarray(value, dtype)

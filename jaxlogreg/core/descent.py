@@ -1,4 +1,4 @@
-"""Gradient descent on optax, as one compiled loop."""
+"""Gradient descent on optax, as a compiled loop that can be stopped and resumed."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,37 +16,47 @@ class Descent(NamedTuple):
     gradient: Float[Array, " d"]
     n_iter: Int[Array, ""]
     optimizer: optax.OptState
-    path: Float[Array, "entries 1+d"]
-    """[J, *θ] at the start and after each step, as far as there is room."""
+
+
+def begin(
+    cost: Callable[[Array], Array], theta: Array, optimizer: optax.GradientTransformation
+) -> Descent:
+    value, gradient = jax.value_and_grad(cost)(theta)
+    return Descent(theta, value, gradient, jnp.int32(0), optimizer.init(theta))
+
+
+def step(
+    cost: Callable[[Array], Array], now: Descent, optimizer: optax.GradientTransformation
+) -> Descent:
+    change, optimizer_state = optax.with_extra_args_support(optimizer).update(
+        now.gradient, now.optimizer, now.theta, value=now.cost, grad=now.gradient, value_fn=cost
+    )
+    theta: Any = optax.apply_updates(now.theta, change)
+    value, gradient = jax.value_and_grad(cost)(theta)
+    return Descent(theta, value, gradient, now.n_iter + 1, optimizer_state)
 
 
 def descend(
     cost: Callable[[Array], Array],
-    theta: Array,
+    start: Descent,
     optimizer: optax.GradientTransformation,
     arrived: Callable[[Descent], Array],
-    max_iter: Any,
+    until: Any,
     entries: int,
-) -> Descent:
-    """Take optimizer steps on `cost` until `arrived`, or for `max_iter` steps."""
-    update = optax.with_extra_args_support(optimizer).update
+) -> tuple[Descent, Float[Array, "entries 1+d"]]:
+    """Step until `arrived`, or until `n_iter` reaches `until`. Also gives [J, *θ] after each."""
 
-    def at(theta: Array, n_iter: Array, optimizer_state: optax.OptState, path: Array) -> Descent:
-        value, gradient = jax.value_and_grad(cost)(theta)
+    def recorded_step(carry: tuple[Descent, Array]) -> tuple[Descent, Array]:
+        before, path = carry
+        now = step(cost, before, optimizer)
         if entries:
-            path = path.at[n_iter].set(jnp.concatenate([value[None], theta]))
-        return Descent(theta, value, gradient, n_iter, optimizer_state, path)
+            path = path.at[before.n_iter - start.n_iter].set(jnp.append(now.cost, now.theta))
+        return now, path
 
-    def step(now: Descent) -> Descent:
-        change, optimizer_state = update(
-            now.gradient, now.optimizer, now.theta, value=now.cost, grad=now.gradient, value_fn=cost
-        )
-        theta: Any = optax.apply_updates(now.theta, change)
-        return at(theta, now.n_iter + 1, optimizer_state, now.path)
-
-    path = jnp.zeros((entries, 1 + len(theta)), theta.dtype)
-    start = at(theta, jnp.int32(0), optimizer.init(theta), path)
-    return lax.while_loop(lambda now: (now.n_iter < max_iter) & ~arrived(now), step, start)
+    path = jnp.zeros((entries, 1 + len(start.theta)), start.theta.dtype)
+    return lax.while_loop(
+        lambda carry: (carry[0].n_iter < until) & ~arrived(carry[0]), recorded_step, (start, path)
+    )
 
 
 def safe_steps() -> optax.GradientTransformationExtraArgs:

@@ -10,12 +10,14 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
-from jaxlogreg.core import inverse, loop, routes, sweep
+from jaxlogreg.core import implicit, inverse, linalg, loop, routes, sweep
 from jaxlogreg.core.loop import DOUBTFUL, SETTLED, TOLERANCE, Rules, State, Sums
 from jaxlogreg.core.sweep import Block
 from jaxlogreg.core.totals import totals
+from jaxlogreg.forks import refuse_if_forked
 from jaxlogreg.objective import Loss, cost_with, logistic_loss
 from jaxlogreg.precision import numpy_in_float64
+from jaxlogreg.snapshots import current_loss
 from jaxlogreg.status import Status
 
 _ANY_HESSIAN = Rules(invert=inverse.absolute)
@@ -26,7 +28,7 @@ class Solution(NamedTuple):
     coef: Any
     cost: Float[Array, ""]
     status: Int[Array, ""]
-    """A `Status` value. Unless it is CONVERGED, the derivatives of `coef` are NaN."""
+    """A `Status` value. Unless it is CONVERGED, the derivatives of `coef` are NaN where it is used."""
     n_iter: Int[Array, ""]
 
 
@@ -42,7 +44,8 @@ def newton(
     CONVERGED claims a strict local minimum: the Hessian is positive definite, and the Newton step
     is below `tol`, relative to θ where that exceeds one. Otherwise `coef` is the last iterate.
     """
-    start, unravel = ravel_pytree(jax.tree.map(lambda leaf: 1.0 * jnp.asarray(leaf), theta0))
+    refuse_if_forked()
+    start, unravel = ravel_pytree(jax.tree.map(_at_least_float32, theta0))
     tol = tol or TOLERANCE[start.dtype.name]
 
     def value(theta: Array) -> Array:
@@ -62,7 +65,7 @@ def newton(
             sums, loop.begin(state.theta + way_on, state.n_iter), tol, max_iter, _ANY_HESSIAN
         )
         scale = lax.rsqrt(jnp.maximum(abs(state.hessian).max(0), jnp.finfo(start.dtype).tiny))
-        values, vectors = jnp.linalg.eigh(state.hessian * scale * scale[:, None])
+        values, vectors = linalg.eigh(state.hessian * scale * scale[:, None])
         saddle = (state.signal == SETTLED) & ~(values[0] > 0)
         signal = jnp.where(saddle, loop.RUNNING, state.signal)
         return state._replace(signal=signal), 0.1 * scale * vectors[:, 0]
@@ -72,7 +75,7 @@ def newton(
     # Toward a point of inflection steps shrink too, but the Hessian keeps changing with each.
     change = _times(state.inverse, sums(state.theta).hessian - state.hessian)
     converged = (state.signal == SETTLED) & (abs(jnp.trace(_times(change, change))) < 0.01)
-    theta = _implicit(value, state.theta, converged)
+    theta = implicit.differentiable(value, state.theta, converged, start)
     status = jnp.where(converged, Status.CONVERGED.value, Status.NOT_CONVERGED.value)
     return Solution(unravel(theta), value(theta), status, state.n_iter)
 
@@ -92,7 +95,19 @@ def fit(
     Without a unique optimum, `coef` and its derivatives are NaN. The status is then INVALID,
     SEPARATED if the classes split completely, or else NOT_CONVERGED; `jaxlogreg.fit` can say more.
     """
-    return numpy_in_float64(partial(_fit, loss=loss, max_iter=max_iter))(X, y, weights, offset, l2)
+
+    @numpy_in_float64
+    def solve(X: Array, y: Array, weights: Array | None, offset: Array | None, l2: Array) -> Any:
+        X = _at_least_float32(X)
+        return _fit(X, y, weights, offset, l2, current_loss(loss, X.dtype), max_iter)
+
+    return solve(X, y, weights, offset, l2)
+
+
+def _at_least_float32(values: Any) -> Array:
+    """Half precision cannot resolve a Newton step, and LAPACK does not take it."""
+    dtype = jnp.result_type(values, float)
+    return jnp.asarray(values, dtype if dtype.itemsize >= 4 else jnp.float32)
 
 
 @partial(jax.jit, static_argnames="loss")
@@ -109,20 +124,31 @@ def _fit(
         raise ValueError(
             f"X must be (n, d), and y, weights and offset (n,); X is {X.shape} and y is {y.shape}"
         )
-    dtype = jnp.result_type(X, float)
-    n, d = X.shape
-    X, y, l2 = X.astype(dtype), y.astype(dtype), jnp.broadcast_to(l2, d).astype(dtype)
+    (n, d), dtype = X.shape, X.dtype
+    y, l2 = y.astype(dtype), jnp.broadcast_to(l2, d).astype(dtype)
     weights = jnp.ones(n, dtype) if weights is None else weights.astype(dtype)
     offset = jnp.zeros(n, dtype) if offset is None else offset.astype(dtype)
     basis, state, status = _search(*lax.stop_gradient((X, y, weights, offset, l2)), loss, max_iter)
     converged = status == Status.CONVERGED.value
 
+    def tamed(values: Array, stand_in: float) -> Array:
+        """A failed fit goes on with harmless numbers, since masking cannot undo 0 × NaN."""
+        change = jnp.where(jnp.isfinite(values), values - lax.stop_gradient(values), 0)
+        return jnp.where(converged, values, stand_in + change)
+
+    X, y, weights, offset, l2 = map(tamed, (X, y, weights, offset, l2), (1, 0.25, 1, 0, 1))
+    basis = jnp.where(converged, basis, jnp.eye(d, dtype=dtype))
+
     def rotated_cost(theta: Array) -> Array:
         shrinkage = jnp.sum(l2 * _times(basis, theta) ** 2) / 2
         return cost_with(loss, theta, _times(X, basis), y, weights, offset, 0) + shrinkage
 
-    theta = _implicit(rotated_cost, jnp.where(converged, state.theta[:, 0], jnp.nan), converged)
-    return Solution(_times(basis, theta), rotated_cost(theta), status, state.n_iter[0])
+    found = jnp.where(converged, state.theta[:, 0], 0)
+    theta = implicit.differentiable(rotated_cost, found, converged, found)
+    unknown = jnp.where(converged, 0, jnp.nan)
+    return Solution(
+        _times(basis, theta) + unknown, rotated_cost(theta) + unknown, status, state.n_iter[0]
+    )
 
 
 def _search(
@@ -132,26 +158,46 @@ def _search(
     total, d = totals(y, weights, offset).weight.astype(X.dtype), X.shape[1]
     valid = (total > 0) & jnp.isfinite(X).all() & (l2 >= 0).all()
 
-    def triangle(curvature: Array) -> Array:
-        rows = X * jnp.sqrt(weights * curvature / total)[:, None]
-        return jnp.linalg.qr(jnp.concatenate([rows, jnp.diag(jnp.sqrt(l2))]), mode="r")
+    toward, free = (y == 1) * 1.0 - (y == 0), l2 == 0
+    # Only free coefficients can run off to infinity, and one cannot if rows oppose it either way.
+    lone = jnp.where(weights > 0, _times(X, free.astype(X.dtype)), 0)
+    opposed = [((lone != 0) & (side * toward * lone <= 0)).any() for side in (1, -1)]
+    bounded = ~free.any() | ((free.sum() == 1) & opposed[0] & opposed[1])
+
+    def factorise(columns: Array, curvature: Array, l2: Array) -> tuple[Array, Array]:
+        rows = columns * jnp.sqrt(weights * curvature / total)[:, None]
+        return linalg.r_factor_and_inverse(jnp.concatenate([rows, jnp.diag(jnp.sqrt(l2))]))
 
     def splits(basis: Array, state: State) -> Array:
-        margins = ((y == 1) * 1.0 - (y == 0)) * _times(X, _times(basis, state.theta[:, 0]))
+        margins = toward * _times(X, _times(basis, state.theta[:, 0]))
         return ((margins > 0) | (weights == 0)).all() & ~l2.any() & (loss is logistic_loss)
 
     def one_round(carry: tuple[Array, State]) -> tuple[Array, State]:
         coef = _times(carry[0], carry[1].theta[:, 0])
         curvature = abs(sweep.slope_and_curvature(loss, _times(X, coef) + offset, y)[1])
-        R = triangle(jnp.where(curvature.max() > 0, curvature, 1))
-        basis = lax.linalg.triangular_solve(R, jnp.eye(d, dtype=X.dtype), left_side=True)
-        block = Block(None, _times(X, basis).T[None], y[None], weights[None], offset[None])
+        curvature = jnp.where(weights > 0, curvature, 0)
+        R, basis = factorise(X, jnp.where(curvature.max() > 0, curvature, 1), l2)
+        rotated = _times(X, basis).T
+        block = Block(None, rotated[None], y[None], weights[None], offset[None])
         penalty = _times(basis.T * l2, basis)[..., None]
 
+        # Rounding in the rotation can hide a separation, which matters only if there may be one.
+        magnitudes = jnp.where(bounded, abs(rotated), _times(abs(X), abs(basis)).T)
+
+        def gradient_terms(theta: Array) -> Array:
+            """The summed size of what is rounded on the way to each entry of the gradient."""
+            z = sweep.logits(block, theta)
+            slope, curvature = map(abs, sweep.slope_and_curvature(loss, z, block.y))
+            blur = _times(abs(theta.T), abs(rotated)) + abs(offset)
+            sizes = sweep.counted(block, weights * (slope + curvature * (1 + blur))) / total
+            return _times(magnitudes, sizes.T) + (abs(penalty) * abs(theta)).sum(1)
+
         def sums(theta: Array) -> Sums:
-            return routes.block_sums(routes.Method(loss), block, theta).complete(
-                theta, total, penalty
-            )
+            found = routes.block_sums(routes.Method(loss), block, theta)
+            # A weak penalty leaves so little curvature that the loop's bound on rounding is too
+            # coarse, so rounding is measured instead.
+            terms = jnp.where(l2.any(), gradient_terms(theta), 0)
+            return found.complete(theta, total, penalty)._replace(terms=terms)
 
         before = carry[1].n_iter
         limit = jnp.minimum(before + _STEPS_PER_ROUND, max_iter)
@@ -161,7 +207,7 @@ def _search(
             signal=jnp.where(state.n_iter > before, state.signal, DOUBTFUL)
         )
 
-    design = triangle(jnp.ones_like(y))
+    design = factorise(X * free, jnp.ones_like(y), (~free).astype(X.dtype))[0]
     independent = (
         abs(jnp.diag(design)) > jnp.finfo(X.dtype).eps ** 0.75 * abs(design).max(0)
     ).all()
@@ -173,24 +219,12 @@ def _search(
 
     first = jnp.eye(d, dtype=X.dtype), loop.begin(jnp.zeros((d, 1), X.dtype), 1)
     basis, state = lax.while_loop(unfinished, one_round, first)
-    minimum = (state.signal[0] == SETTLED) & (jnp.linalg.eigvalsh(state.hessian[..., 0])[0] > 0)
+    minimum = (state.signal[0] == SETTLED) & (linalg.eigh(state.hessian[..., 0])[0][0] > 0)
     verdicts = [Status.INVALID.value, Status.SEPARATED.value, Status.CONVERGED.value]
     return (
         basis,
         state,
         jnp.select([~valid, splits(basis, state), minimum], verdicts, Status.NOT_CONVERGED.value),
-    )
-
-
-def _implicit(cost: Callable[[Array], Array], optimum: Array, exists: Array) -> Array:
-    """The optimum, with the derivatives that keep ∇cost at zero as its closed-over values move."""
-
-    def solve(hessian_times: Callable[[Array], Array], vector: Array) -> Array:
-        hessian = jax.jacfwd(hessian_times)(jnp.zeros_like(optimum))
-        return jnp.linalg.solve(jnp.where(exists, hessian, jnp.nan), vector)
-
-    return lax.custom_root(
-        jax.grad(cost), lax.stop_gradient(optimum), lambda _, found: found, solve
     )
 
 

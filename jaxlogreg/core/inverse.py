@@ -4,6 +4,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxlogreg.core import linalg
+
 Matrices = Float[Array, "d d *fits"]
 
 # Up to this size, elimination across the batch beats one LAPACK call a matrix.
@@ -14,9 +16,7 @@ def positive_definite(hessian: Matrices) -> Matrices:
     """The inverse, or NaN where the Hessian is not positive definite."""
     d = len(hessian)
     if d > _LARGEST_ELIMINATED:
-        lower = jnp.linalg.cholesky(_batch_first(hessian), symmetrize_input=False)
-        identity = jnp.broadcast_to(jnp.eye(d, dtype=lower.dtype), lower.shape)
-        root = lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+        root = linalg.inverse_cholesky(_batch_first(hessian))
         return _batch_last(jnp.matmul(root.mT, root, precision="highest"))
 
     def eliminate(k: Array, matrix: Matrices) -> Matrices:
@@ -40,14 +40,14 @@ def absolute(hessian: Matrices) -> Matrices:
     diagonal = abs(jnp.diagonal(matrix, axis1=-2, axis2=-1))
     largest = abs(matrix).max(-1)
     scale = lax.rsqrt(jnp.maximum(jnp.maximum(diagonal, eps * largest), eps**4))
-    values, vectors = jnp.linalg.eigh(matrix * scale[..., None] * scale[..., None, :])
+    values, vectors = linalg.eigh(matrix * scale[..., None] * scale[..., None, :])
     root = scale[..., None] * vectors * lax.rsqrt(jnp.maximum(abs(values), eps))[..., None, :]
     return _batch_last(jnp.matmul(root, root.mT, precision="highest"))
 
 
 def general(hessian: Matrices) -> Matrices:
     """The inverse of whatever matrix a user's formula gave, symmetric or not."""
-    return _batch_last(jnp.linalg.inv(_batch_first(hessian)))
+    return _batch_last(linalg.inv(_batch_first(hessian)))
 
 
 def _batch_first(matrices: Array) -> Array:

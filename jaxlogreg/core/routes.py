@@ -72,7 +72,8 @@ def block_sums(method: Method, block: Block, theta: Array, exact: Any = True) ->
     if method.route in _WHOLE_COST:
         return Partial(*_whole_cost_sums(method.route, block, theta), sweep.reach(block, z))
     slope, curvature = (
-        block.weights * d for d in sweep.slope_and_curvature(method.loss, z, block.y)
+        sweep.counted(block, block.weights * d)
+        for d in sweep.slope_and_curvature(method.loss, z, block.y)
     )
     zero = nothing(theta)
 

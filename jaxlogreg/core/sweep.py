@@ -39,6 +39,11 @@ def slope_and_curvature(loss: Loss, z: Array, y: Array) -> tuple[Array, Array]:
     return over_rows(jax.value_and_grad(jax.grad(loss)), z, y)
 
 
+def counted(block: Block, values: Array) -> Array:
+    """Zero on padding and other rows of no weight, where a user's loss need not be defined."""
+    return jnp.where(block.weights > 0, values, 0)
+
+
 def logits(block: Block, theta: Float[Array, "d fits"]) -> Float[Array, "fits rows"]:
     z, split = block.offset, 0
     if block.shared is not None:
@@ -52,9 +57,8 @@ def logits(block: Block, theta: Float[Array, "d fits"]) -> Float[Array, "fits ro
 
 
 def total_loss(loss: Loss, block: Block, z: Array) -> Float[Array, " fits"]:
-    return _einsum(
-        "fr,fr->f", jnp.broadcast_to(block.weights, z.shape), over_rows(loss, z, block.y)
-    )
+    losses = counted(block, over_rows(loss, z, block.y))
+    return _einsum("fr,fr->f", jnp.broadcast_to(block.weights, z.shape), losses)
 
 
 def gradient(block: Block, slope: Float[Array, "fits rows"]) -> Float[Array, "fits d"]:

@@ -7,32 +7,21 @@ count and batch size that fits the buffers.
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlogreg.core import records, routes
+from jaxlogreg.core.compiling import jit_for_cpu
 from jaxlogreg.core.problem import Problem
 from jaxlogreg.core.routes import Method, Partial
 from jaxlogreg.core.sweep import Block
 from jaxlogreg.core.totals import Totals, totals
 
-CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,
-    # Host threads share out the work. Splitting a cache-sized operation again only adds waiting.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
-    "xla_cpu_multi_thread_eigen": False,
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    "xla_cpu_copy_insertion_use_region_analysis": True,
-}
-if jax.__version_info__ < (0, 11):
-    CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False  # the older emitters compile twice as fast
-
 _pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
 
-@partial(jax.jit, static_argnames="method", compiler_options=CPU_OPTIONS)
+@partial(jit_for_cpu, static=("method",))
 def fit_tiles(
     shared: Float[Array, "blocks shared rows"] | None,
     slots: Float[Array, "slots fits*(own+3) rows"],

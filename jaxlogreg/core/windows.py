@@ -10,9 +10,9 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlogreg.core import routes, sweep
+from jaxlogreg.core.compiling import jit_for_cpu
 from jaxlogreg.core.routes import Method, Partial
 from jaxlogreg.core.sweep import Block
-from jaxlogreg.core.tiles import CPU_OPTIONS
 
 
 class RawBlock(NamedTuple):
@@ -118,10 +118,10 @@ def _window_sums(
     return over_blocks(read, count, rows, theta, centre, method, exact)
 
 
-_compile = partial(jax.jit, _window_sums, static_argnames=("method", "exact"))
+_compile = partial(jit_for_cpu, _window_sums, ("method", "exact"))
 window_sums = {
-    True: _compile(compiler_options=CPU_OPTIONS),
+    True: _compile(),
     # Left to XLA's own loops, the logits are formed while the rows stream in from memory.
-    False: _compile(compiler_options=CPU_OPTIONS | {"xla_cpu_experimental_ynn_fusion_type": ""}),
+    False: _compile(xla_cpu_experimental_ynn_fusion_type=""),
 }
 """By whether the sweep is exact."""

@@ -74,10 +74,11 @@ class _Called(InMemory):
         d = len(theta)
         gradient = self._call("gradient", theta, [(d,), (d, 1), (1, d)]).reshape(1, d)
         hessian = self._call("hessian", theta, [(d, d)])
-        losses = row_derivatives(method.loss, self.X @ theta + self.given.get("offset", 0), self.y)[
-            0
-        ]
-        cost = np.average(losses, weights=self.given.get("weights")) + self.l2 @ theta**2 / 2
+        z, weights = self.X @ theta + self.given.get("offset", 0), self.given.get("weights")
+        losses = row_derivatives(method.loss, z, self.y)[0]
+        if weights is not None:
+            losses[weights == 0] = 0
+        cost = np.average(losses, weights=weights) + self.l2 @ theta**2 / 2
         parts = (cost, np.concatenate([hessian, gradient]), abs(self.X).max(0))
         return Partial(*(np.asarray(part, theta.dtype)[None] for part in parts))  # type: ignore[arg-type]
 

@@ -16,7 +16,7 @@ from jaxlogreg.engine.tiling import BUFFER
 class Chunked(Streamed):
     """A dataset that `read()` yields in pieces, afresh on each call."""
 
-    cheap_passes = False
+    cheap_passes = any_thread = False
 
     def __init__(self, read: Callable[[], Iterable[Rows]], width: int) -> None:
         self.read, self.width = read, width
@@ -62,6 +62,8 @@ class Chunked(Streamed):
 
 class Mapped(Chunked):
     """A `numpy.memmap`, whose pages are given back once they have been read."""
+
+    any_thread = True
 
     def __init__(self, rows: Rows, X: np.memmap) -> None:
         super().__init__(self._read, rows.width)

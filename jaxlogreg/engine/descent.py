@@ -8,15 +8,38 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxlogreg.core.descent import Descent, descend, safe_steps
+from jaxlogreg.core.descent import Descent, begin, descend, safe_steps, step
 from jaxlogreg.engine import geometry
 from jaxlogreg.engine.coordinates import Coordinates, counted
 from jaxlogreg.engine.plan import Plan
-from jaxlogreg.engine.scope import scope
+from jaxlogreg.engine.scope import fetch, scope
 from jaxlogreg.engine.solve import judge
 from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.objective import Loss, cost_with
+from jaxlogreg.snapshots import Snapshot
+
+# Ctrl-C cannot cut a compiled call short, so each takes only so many steps.
+_WORK_PER_CALL = 2**25  # multiply-adds
+_MOST_STEPS_PER_CALL = 4096
+_WORK_PER_LOSS = 20  # what a row's exponential and logarithm cost, in multiply-adds
+
+
+class _Objective(NamedTuple):
+    """The arrays of each fit's cost."""
+
+    data: list[Any]
+    """The columns, y, weights and offset."""
+    l2: Any
+    basis: Any
+    gauge: Any
+    """Takes a gradient to whitened coordinates, in which its size is judged."""
+
+    def cost(self, loss: Loss, theta: jax.Array) -> jax.Array:
+        columns, y, weights, offset = self.data
+        if self.basis is not None:
+            theta = jnp.matmul(self.basis, theta, precision="highest")
+        return cost_with(loss, theta, columns.T, y, weights, offset, self.l2)
 
 
 class GradientDescent(NamedTuple):
@@ -47,25 +70,19 @@ class GradientDescent(NamedTuple):
             columns, weights = counted(rows, plan.intercept)
             basis, gauge = None, white.uncentre(white.basis)
 
-        # Rows of zero weight round the shape up, so that a new row count rarely recompiles.
+        # Copies of the last row, of no weight, round the shape up so that it rarely recompiles.
         n = weights.shape[1]
         padding = -n % max(32, 2 ** (n.bit_length() - 2))
         data = [
-            np.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, padding)])
+            np.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, padding)], "edge")
             for a in (columns, rows.y, weights, offset)
         ]
-        arrays = jax.tree.map(lambda a: a.astype(plan.dtype), (theta, data, l2, basis, gauge))
+        data[2][:, n:] = 0
+        arrays = theta, _Objective(data, l2, basis, gauge)
         with scope():
-            result = _descend_each(
-                jax.device_put(arrays, self.device),
-                self.learning_rate,
-                plan.tol if self.stops_early else -1.0,
-                plan.max_iter,
-                optimizer=self.optimizer,
-                loss=plan.method.loss,
-                entries=plan.max_iter + 1 if plan.history else 0,
-            )
-        theta, cost, n_iter, path = map(np.asarray, result)
+            arrays = jax.tree.map(lambda a: a.astype(plan.dtype), arrays)
+            arrays = jax.device_put(arrays, self.device)
+        theta, cost, n_iter, path = self._descend(*arrays, plan)
         out = Estimates.blank(size, d, plan.history)
         out.finite_part[:], out.cost[:], out.n_iter[:] = coordinates.to_user(theta), cost, n_iter
         if plan.history:
@@ -75,6 +92,26 @@ class GradientDescent(NamedTuple):
             )
             out.history = [steps[: count + 1] for steps, count in zip(path, n_iter, strict=True)]
         return judge(source, plan, penalty, out)
+
+    def _descend(self, theta: Any, objective: _Objective, plan: Plan) -> tuple[np.ndarray, ...]:
+        """The last θ, J and count of steps, and [J, *θ] at the start and after any recorded step."""
+        size, d, n = objective.data[0].shape
+        steps = min(_WORK_PER_CALL // (size * n * (d + _WORK_PER_LOSS)) + 1, _MOST_STEPS_PER_CALL)
+        tol = plan.tol if self.stops_early else -1.0
+        with scope():
+            optimizer = self.optimizer and _snapshot(self.optimizer, d, plan.dtype)
+            rule = self.learning_rate, optimizer, plan.method.loss
+            now = _begin_each(theta, objective, *rule)
+        paths = [np.column_stack([fetch(now.cost), now.theta])[:, None]]
+        for first in range(0, plan.max_iter, steps):
+            until = min(first + steps, plan.max_iter)
+            with scope():
+                now, path = _descend_each(now, objective, *rule, tol, until, steps * plan.history)
+            if plan.history:
+                paths.append(fetch(path))
+            if fetch(now.n_iter).max() < until:
+                break
+        return fetch(now.theta), fetch(now.cost), fetch(now.n_iter), np.concatenate(paths, axis=1)
 
 
 def _whitened(source: Stacked, plan: Plan, l2: np.ndarray) -> tuple[Coordinates, np.ndarray]:
@@ -87,32 +124,50 @@ def _whitened(source: Stacked, plan: Plan, l2: np.ndarray) -> tuple[Coordinates,
     return rough._replace(basis=geometry.rewhiten(rough.basis, gram / 4 + rough.penalty(l2))), null
 
 
-@partial(jax.jit, static_argnames=("optimizer", "loss", "entries"))
+def _snapshot(optimizer: optax.GradientTransformation, d: int, dtype: Any) -> Snapshot:
+    """The user's optimizer, with the present values of whatever its schedules read."""
+
+    def first_step(theta: jax.Array) -> Descent:
+        return step(jnp.sum, begin(jnp.sum, theta, optimizer), optimizer)
+
+    return Snapshot(optimizer, jax.make_jaxpr(first_step)(np.zeros(d, dtype)))
+
+
+def _optimizer(learning_rate: Any, given: Snapshot | None) -> optax.GradientTransformation:
+    if given is not None:
+        return given.original
+    return safe_steps() if learning_rate is None else optax.sgd(learning_rate)
+
+
+@partial(jax.jit, static_argnames=("given", "loss"))
+def _begin_each(
+    thetas: jax.Array, objectives: _Objective, rate: Any, given: Snapshot | None, loss: Loss
+) -> Descent:
+    def one(theta: jax.Array, objective: _Objective) -> Descent:
+        return begin(partial(objective.cost, loss), theta, _optimizer(rate, given))
+
+    return jax.vmap(one)(thetas, objectives)
+
+
+@partial(jax.jit, static_argnames=("given", "loss", "entries"))
 def _descend_each(
-    arrays: Any,
-    learning_rate: float | None,
-    tol: float,
-    max_iter: int,
-    optimizer: optax.GradientTransformation | None,
+    starts: Descent,
+    objectives: _Objective,
+    rate: Any,
+    given: Snapshot | None,
     loss: Loss,
+    tol: float,
+    until: int,
     entries: int,
-) -> tuple[jax.Array, ...]:
-    optimizer = optimizer or (safe_steps() if learning_rate is None else optax.sgd(learning_rate))
-
-    def one(theta: jax.Array, data: Any, l2: jax.Array, basis: Any, gauge: jax.Array) -> Any:
-        columns, *outcomes = data
-
-        def cost(theta: jax.Array) -> jax.Array:
-            theta = theta if basis is None else jnp.matmul(basis, theta, precision="highest")
-            return cost_with(loss, theta, columns.T, *outcomes, l2)  # type: ignore[call-arg]
-
+) -> tuple[Descent, jax.Array]:
+    def one(start: Descent, objective: _Objective) -> tuple[Descent, jax.Array]:
         def arrived(now: Descent) -> jax.Array:
             # The curvature left at an optimum shrinks with J; this leaves the test a wide margin.
-            floor = 4 * jnp.finfo(theta.dtype).eps
+            floor = 4 * jnp.finfo(now.theta.dtype).eps
             goal = jnp.maximum(tol / 1000, floor) * jnp.minimum(abs(now.cost), 1)
-            return (tol >= 0) & ~(abs(now.gradient @ gauge).sum() > goal)
+            return (tol >= 0) & ~(abs(now.gradient @ objective.gauge).sum() > goal)
 
-        end = descend(cost, theta, optimizer, arrived, max_iter, entries)
-        return end.theta, end.cost, end.n_iter, end.path
+        cost = partial(objective.cost, loss)
+        return descend(cost, start, _optimizer(rate, given), arrived, until, entries)
 
-    return jax.vmap(one)(*arrays)
+    return jax.vmap(one)(starts, objectives)

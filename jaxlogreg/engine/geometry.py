@@ -11,6 +11,7 @@ import numpy as np
 from jaxlogreg.engine.coordinates import ROUNDING, Coordinates, counted, movement
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.workers import checkpoint
 
 # Near a limit, Newton moves the separated rows' logits by about one a step and the others' by none.
 _AT_REST = 0.02
@@ -78,6 +79,7 @@ def triangle(
 
 
 def _upper(rows: np.ndarray) -> Any:
+    checkpoint()
     return np.linalg.qr(rows, mode="r")
 
 
@@ -108,6 +110,7 @@ def _orthogonalise(R: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.nd
     vectors = np.concatenate([R.mT, np.broadcast_to(np.eye(d), R.shape)], axis=2)
     null, errors = np.zeros(R.shape), np.zeros((size, d))
     for j in range(d):
+        checkpoint()
         vector, earlier = vectors[:, j], vectors[:, :j]
         for _ in range(2 if j else 0):
             vector -= np.vecmat(np.matvec(earlier[..., :d], vector[:, :d]), earlier)

@@ -48,7 +48,7 @@ def all_equal(text: str) -> bool:
 class Joined(Streamed):
     """This process's rows, as part of the whole. Only sums are exchanged."""
 
-    cheap_passes = False
+    cheap_passes = any_thread = False
 
     def __init__(self, local: Streamed, summed_already: bool) -> None:
         self.local, self.width, self.summed_already = local, local.width, summed_already

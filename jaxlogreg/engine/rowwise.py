@@ -50,6 +50,7 @@ def gradient_terms(
         blur = np.vecmat(abs(theta), abs(rotated)) + abs(offset)
         # Another loss may find its slope by a subtraction that leaves nothing of a small one.
         slope = slope if loss is logistic_loss else np.maximum(slope, 1)
-        return np.matvec(abs(basis.mT) @ abs(columns), weights * (slope + curvature * (1 + blur)))
+        sizes = np.where(weights > 0, weights * (slope + curvature * (1 + blur)), 0)
+        return np.matvec(abs(basis.mT) @ abs(columns), sizes)
 
     return source.fold(magnitudes, np.add)

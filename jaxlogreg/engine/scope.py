@@ -1,10 +1,14 @@
 """The JAX settings that the engine works under, whatever the user's are. None is global."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import jax
+import numpy as np
+
+from jaxlogreg.engine.workers import checkpoint
+from jaxlogreg.forks import refuse_if_forked
 
 
 @cache
@@ -15,7 +19,10 @@ def host() -> jax.Device:
 @contextmanager
 def scope() -> Iterator[None]:
     """float64, and the CPU for arrays that lie nowhere else. NaN marks a bad dataset, not a bug."""
+    refuse_if_forked()
+    checkpoint()
     with (
+        nullcontext() if jax.sharding.get_abstract_mesh().empty else jax.set_mesh(None),
         jax.enable_x64(True),
         jax.default_device(host()),
         jax.debug_nans(False),
@@ -24,3 +31,8 @@ def scope() -> Iterator[None]:
         jax.numpy_dtype_promotion("standard"),
     ):
         yield
+
+
+def fetch(result: jax.Array) -> np.ndarray:
+    """A result on the host. Ctrl-C can end this wait, but not the one inside `np.asarray`."""
+    return np.asarray(result.block_until_ready())

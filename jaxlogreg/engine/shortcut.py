@@ -6,12 +6,11 @@ the covariance, so a sample that is separated or lacks a rare level costs only t
 
 from typing import TYPE_CHECKING, NamedTuple
 
-import jax
 import numpy as np
 
+from jaxlogreg.core.compiling import jit_for_cpu
 from jaxlogreg.core.inverse import positive_definite
 from jaxlogreg.core.routes import STEERING
-from jaxlogreg.core.tiles import CPU_OPTIONS
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.scope import scope
@@ -126,4 +125,4 @@ def _apply(
     return result + (share - change @ result / (step @ change)) * step
 
 
-_invert = jax.jit(positive_definite, compiler_options=CPU_OPTIONS)
+_invert = jit_for_cpu(positive_definite)

@@ -1,5 +1,7 @@
 """From a source to finished estimates: a first look for all, and a second for those in doubt."""
 
+from functools import partial
+
 import numpy as np
 
 from jaxlogreg.core.loop import RUNNING
@@ -10,15 +12,20 @@ from jaxlogreg.engine.second_look import second_look
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.stepwise import advance
 from jaxlogreg.engine.tables import Estimates, Progress, Start
+from jaxlogreg.engine.workers import interruptibly
 from jaxlogreg.status import Status
 
 _ROUGH_SWEEPS = 8
+# From this many columns, one factorisation can outlast a user's patience with Ctrl-C.
+_SLOW_TO_FACTORISE = 1000
 
 
 @np.errstate(all="ignore")  # bad datasets turn into NaN on purpose, and leave with a status
 def solve(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -> Estimates:
     """Fit every dataset of the source. `l2` is (1 or B,) and `init` is (1 or B, d)."""
-    out = (plan.iterate or newton)(source, plan, l2, init)
+    run = partial(plan.iterate or newton, source, plan, l2, init)
+    slow = source.width >= _SLOW_TO_FACTORISE and source.any_thread and plan.iterate is None
+    out = interruptibly(run) if slow else run()
     if plan.cov != "classical":
         for fits in source.portions(np.arange(source.size)):
             out.finite_cov[fits] = sandwich(source.take(fits), plan, out.take(fits))

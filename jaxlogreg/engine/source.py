@@ -12,6 +12,7 @@ from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.tables import Progress, Start
+from jaxlogreg.engine.workers import checkpoint
 
 Result = TypeVar("Result")
 
@@ -25,6 +26,8 @@ class Source(ABC):
     """A fit that needs more steps than this gets the second look."""
     stragglers = 1 / 16
     """The share of fits that the first run may leave for a second."""
+    any_thread = True
+    """Whether it may be read from another thread than the caller's."""
 
     @abstractmethod
     def chunks(self) -> Iterator[Rows]:
@@ -54,7 +57,12 @@ class Source(ABC):
         self, function: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
         """One pass: `function` of each chunk, merged over chunks and processes."""
-        return reduce(merge, self.gather(reduce(merge, map(function, self.chunks()))))
+
+        def summarise(rows: Rows) -> Result:
+            checkpoint()
+            return function(rows)
+
+        return reduce(merge, self.gather(reduce(merge, map(summarise, self.chunks()))))
 
     def totals(self) -> Totals:
         return self.fold(lambda rows: totals(rows.y, rows.weights, rows.offset), Totals.merge)

@@ -10,7 +10,8 @@ from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.tables import Progress, Start
-from jaxlogreg.engine.tiling import BUFFER, tiling
+from jaxlogreg.engine.tiling import BUFFER, tiling, too_slow_for_a_tile
+from jaxlogreg.engine.whole import Whole
 
 
 class Stacked(Source):
@@ -41,6 +42,13 @@ class Stacked(Source):
     def newton(self, plan: Plan, start: Start, rotation: Coordinates | None = None) -> Progress:
         rows = self.rows if rotation is None else rotation.rotate(self.rows)
         intercept, n = plan.intercept and rotation is None, rows.y.shape[1]
+        if too_slow_for_a_tile(n, start.d, plan.method):
+            rotated = plan._replace(intercept=False)
+            each = (
+                Whole(rows.take(fit)).newton(rotated, start.take(fit)).data
+                for fit in map(slice, range(self.size), range(1, self.size + 1))
+            )
+            return Progress(np.concatenate(list(each)), start.d)
         tiles = tiling(self.batch, n, start.d, self.shared and rotation is None, plan.method.firth)
         most = tiles.capacity(n)
         if self.size <= most:

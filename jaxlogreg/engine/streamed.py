@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 from jaxlogreg.core import loop, records
+from jaxlogreg.core.compiling import jit_for_cpu
 from jaxlogreg.core.loop import RUNNING, State
 from jaxlogreg.core.problem import Problem
 from jaxlogreg.core.routes import Method, Partial
-from jaxlogreg.core.tiles import CPU_OPTIONS
 from jaxlogreg.core.totals import Totals
 from jaxlogreg.core.windows import merge
 from jaxlogreg.engine.coordinates import Coordinates
@@ -103,7 +103,7 @@ def _blank(d: int, dtype: Any) -> State:
     return blank._replace(signal=blank.signal - 1)
 
 
-@partial(jax.jit, static_argnames="method", compiler_options=CPU_OPTIONS)
+@partial(jit_for_cpu, static=("method",))
 def _step(
     inputs: tuple[jax.Array, Totals], state: State, sums: Partial, method: Method
 ) -> tuple[State, jax.Array, jax.Array]:
@@ -132,8 +132,7 @@ class InMemory(Streamed):
     def fold(
         self, function: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        quiet = np.errstate(all="ignore")(function)
-        return reduce(merge, self.gather(reduce(merge, parallel(quiet, self.chunks()))))
+        return reduce(merge, self.gather(reduce(merge, parallel(function, self.chunks()))))
 
     def thinned(self, rows: int) -> "InMemory | None":
         n = self.rows.y.shape[1]

@@ -13,6 +13,7 @@ BUFFER = 2**20
 _BLOCK = 2**15  # numbers in a block, so that it and its intermediates stay in the L2 cache
 _WORTH_ITS_OWN_SHAPE = 200_000  # rows in a batch, from which tight padding repays a compilation
 _MOST_SHARED_COLUMNS = 128
+_FIRTH_WORK = 2**29  # multiply-adds in each sweep of one call, which Ctrl-C cannot cut short
 _FEW = 128  # fits in a batch that gets narrow tiles, since idle lanes would be most of its time
 
 
@@ -61,7 +62,19 @@ def tiling(batch: int, n: int, d: int, shared: bool, whole: bool) -> Tiling:
     if blocks > slots:
         slots = _power_of_two(2 * blocks - 1)
     tiles = min(slots, 16 if few else 64, max(1, BUFFER // (fits * d * d * 4)))
+    if whole:
+        tiles = min(tiles, max(_FIRTH_WORK // (fits * _firth_sweep(rows, d)), 1))
     return Tiling(fits, rows, slots, 1 if batch == 1 else tiles, shared)
+
+
+def too_slow_for_a_tile(n: int, d: int, method: Method) -> bool:
+    """Whether all the steps of this one fit would make too long a call."""
+    return method.firth and _firth_sweep(n, d) > _FIRTH_WORK
+
+
+def _firth_sweep(n: int, d: int) -> int:
+    """A Hessian for each coefficient. Narrow ones cost more than their arithmetic."""
+    return (n + d) * (d + 8) ** 3
 
 
 def _power_of_two(value: int) -> int:

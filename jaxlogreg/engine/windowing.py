@@ -42,7 +42,6 @@ class Sweep(NamedTuple):
     def _capacity(p: int, window: int) -> int:
         return max(window // (p + 2), block_rows(p))
 
-    @np.errstate(all="ignore")
     def _sums(self, piece: Rows, span: slice) -> Any:
         part, first, centre = piece.part(span), span.start, self.coordinates.centre
         capacity = self._capacity(piece.width, self.window)

@@ -136,7 +136,7 @@ def _nested(first: Results, second: Any) -> tuple[Results, Results]:
         )
         for name in same
     )
-    if not alike or first.about.loss is not second.about.loss:
+    if not alike or first.about.loss != second.about.loss:
         raise ValueError(
             "the two models were not fitted to the same outcomes, weights and offset. Did one"
             " drop rows with missing values?"
