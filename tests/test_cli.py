@@ -200,7 +200,7 @@ def test_predict_matches_names_and_keeps_every_row(run, data):
     assert [row["id"] for row in found.rows] == ["007", "008", "009"]
     assert [row["predicted"] for row in found.rows] == ["0", "", "1"]
     Path("new.csv").write_text("a,b\nlow,1\nhigh,2\n")
-    assert "'low' in data row 1" in run("predict m.json new.csv").err
+    assert "'low' in line 2" in run("predict m.json new.csv").err
 
 
 @pytest.mark.parametrize("levels", [("01", "1"), ("1", "x"), ("EU", "NA"), ("true", "unsure")])
@@ -272,7 +272,7 @@ def test_check(run):
         ("fit ab.csv --target y --event 7", "--event '7' is not a value"),
         ("fit ab.csv --target y --features a y", "cannot be a feature"),
         ("fit ab.csv --target y --exclude a,b", "no column to use"),
-        ("fit all.csv --target y --weights arm", "'arm' has '.*' in data row 1"),
+        ("fit all.csv --target y --weights arm", "'arm' has '.*' in line 2"),
         ("fit ab.csv --formula 'y ~'  --target y", "give it alone"),
         ("fit ab.csv --formula 'y ~ (a'", "cannot read the formula"),
         ("fit ab.csv --formula 'y ~ print(a)'", "not allowed"),

@@ -243,13 +243,13 @@ def test_dates(column, texts):
 @pytest.mark.parametrize(
     ("texts", "message", "options", "values"),
     [
-        (["1,234", "12"], "'1,234' in data row 1.*decimal=','", {"decimal": ","}, [1.234, 12]),
+        (["1,234", "12"], "'1,234' in line 2.*decimal=','", {"decimal": ","}, [1.234, 12]),
         (["1,234", "12"], r"1234 with decimal='\.'", {"decimal": "."}, [1234, 12]),
         (["1,5", "2.5", "1.234"], "decimal=", {"decimal": "."}, [1.5, 2.5, 1.234]),
-        (["1.5", "oops", "2"], "'oops' in data row 2", {"missing": "oops"}, [1.5, None, 2]),
+        (["1.5", "oops", "2"], "'oops' in line 3", {"missing": "oops"}, [1.5, None, 2]),
         (["oops", "1.5", "2"], "missing='oops'", {"missing": "oops"}, [None, 1.5, 2]),
         (["1", "2", "1", "x"], "categorical='a'", {"categorical": "a"}, ["1", "2", "1", "x"]),
-        (["1", "2", "3", "5k"], "'5k' in data row 4", {"missing": "5k"}, [1, 2, 3, None]),
+        (["1", "2", "3", "5k"], "'5k' in line 5", {"missing": "5k"}, [1, 2, 3, None]),
         (["10%", "20%", "0.3"], "one unit", {"missing": "0.3"}, [0.1, 0.2, None]),
         (["$1", "$2", "€3"], "one unit", {"missing": "€3"}, [1, 2, None]),
         (["01/02/2024"], "dates=", {"dates": "day-first"}, [datetime.datetime(2024, 2, 1)]),
@@ -349,7 +349,7 @@ def test_a_cell_that_the_sample_missed_is_still_judged(column, fraction):
     assert column(*many, "NA", "", "nan")[-4:] == [float(many[-1]), None, None, None]
     assert column(*many, "2,5")[-1] == 2.5
     assert column(*["NA"] * 3_000, "word")[-1] == "word"
-    with pytest.raises(ValueError, match="'oops' in data row 3,001"):
+    with pytest.raises(ValueError, match="'oops' in line 3002"):
         column(*many, "oops")
 
 

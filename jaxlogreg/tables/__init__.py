@@ -1,8 +1,9 @@
 """Reads the tables that people really save, or says what is in doubt.
 
-`delimited` and `binary` split a file into cells. The rest is the same for every format: `header`
-and `sheets` tell data from what surrounds it, `columns` judges each column's type from a sample,
-and `conversion` holds every cell to that type.
+`delimited` and `binary` split a file into cells. Text goes through `arrow_csv`, which is fast, or
+else through `splitting`, which takes any quoting and counts lines. The rest is the same for every
+format: `header` and `sheets` tell data from what surrounds it, `columns` judges each column's type
+from a sample, and `conversion` holds every cell to that type.
 """
 
 import os
@@ -34,7 +35,8 @@ def read_table(
     """Read CSV, TSV, aligned text, a workbook or Parquet as a data frame with typed columns.
 
     Options are needed only where the file is ambiguous, and then a ValueError names the one that
-    settles it. `frame.attrs["notes"]` lists what was skipped, renamed or merged.
+    settles it. `frame.attrs["notes"]` lists what was skipped, renamed or merged. The categories
+    that a Parquet file declares become a pandas Categorical.
 
     Args:
         columns: read only these. Names match without regard to case and spaces.
@@ -71,7 +73,8 @@ def read_table(
     names = list(table.columns) if wanted is None else list(dict.fromkeys(map(table.find, wanted)))
     (typed,) = table.chunks(names)
     for name in set(map(table.find, how.categorical)) & set(names):
-        typed = typed.set_column(names.index(name), name, categories(typed[name]))
+        if table.columns[name].levels is None:
+            typed = typed.set_column(names.index(name), name, categories(typed[name]))
     frame = typed.to_pandas(date_as_object=False)
     frame.attrs["notes"] = list(table.notes)
     return frame

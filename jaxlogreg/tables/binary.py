@@ -9,34 +9,40 @@ import pyarrow as pa
 
 from jaxlogreg.tables import cells
 from jaxlogreg.tables.header import find_layout
+from jaxlogreg.tables.levels import declared_in
 from jaxlogreg.tables.options import Reading
-from jaxlogreg.tables.sheets import CHUNK_BYTES, HEAD_ROWS, Sheet, only_data, text_table
+from jaxlogreg.tables.sheets import CHUNK_BYTES, HEAD_ROWS, Sheet, line_of, only_data, text_table
 from jaxlogreg.text import listed
 
 
 def open_parquet(path: Path) -> Sheet:
     import pyarrow.parquet
 
-    def opened() -> pyarrow.parquet.ParquetFile:
+    def opened(dictionaries: Sequence[str] = ()) -> pyarrow.parquet.ParquetFile:
         return pyarrow.parquet.ParquetFile(
-            pa.OSFile(str(path)), pre_buffer=False, buffer_size=2**20
+            pa.OSFile(str(path)), pre_buffer=False, buffer_size=2**20, read_dictionary=dictionaries
         )
 
     try:
         with opened() as file:
             names, rows = file.schema_arrow.names, file.metadata.num_rows
+            declared = declared_in(file)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"the Parquet file is damaged ({error})") from None
 
     def chunks(small: bool) -> Iterator[pa.Table]:
-        with opened() as file:
+        with opened([names[j] for j in declared if declared[j].listed]) as file:
             batch = 1 + CHUNK_BYTES // (8 * len(names))
             parts = map(pa.table, file.iter_batches(batch)) if small else [file.read()]
             for part in parts:
+                for j, categories in declared.items():
+                    categories.gather(part[j])
                 yield part.rename_columns(list(map(str, range(len(names)))))
 
-    written = ["" if name.startswith("__index_level_") else cells.tidy(name) for name in names]
-    return Sheet(written, chunks, {}, 8 * rows * len(names))
+    index = [j for j, name in enumerate(names) if name.startswith("__index_level_")]
+    written = ["" if j in index else cells.tidy(name) for j, name in enumerate(names)]
+    size = 8 * rows * len(names)
+    return Sheet(written, chunks, lambda row: f"row {row + 1}", {}, size, None, declared, index)
 
 
 def open_workbook(path: Path, how: Reading, wanted: Sequence[str]) -> Sheet:
@@ -77,9 +83,16 @@ def open_workbook(path: Path, how: Reading, wanted: Sequence[str]) -> Sheet:
         )
     notes: dict[str, None] = {f"read the sheet {best[0]!r}": None} if len(sheets) > 1 else {}
     rows = sheets[best[0]] if best else []
-    found = find_layout(rows[:HEAD_ROWS], None, how, notes)
+    numbers = range(how.skip + 1, how.skip + 1 + len(rows))
+    found = find_layout(rows[:HEAD_ROWS], numbers, None, how, notes)
     table = text_table(rows[found.start :], len(found.names))
-    return Sheet(found.names, lambda _: only_data([table], found.names, notes), notes, 0)
+    return Sheet(
+        found.names,
+        only_data(lambda _: [table], found.names, notes),
+        lambda row: f"row {line_of(row, [(table, numbers[found.start :])], found.names)}",
+        notes,
+        0,
+    )
 
 
 def _rows(book: Any, name: str, merges: bool) -> list[list[str]]:

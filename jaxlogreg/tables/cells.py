@@ -15,6 +15,7 @@ _MISSING_NUMBER |= DASHES | {word.casefold() for word in MISSING}
 # NFKC would do this too, but it also reads 10² as 102.
 _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: "-", 0x2019: "'"}
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\0\x1a\ufeff\u200b]")
+_TWO_QUOTATIONS = re.compile(r"\w'[^\w'][^']*(?<!\w)'\w")
 
 _CURRENCY = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
 _NUMBER = re.compile(
@@ -55,11 +56,19 @@ class Number(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    """The text without what nobody sees: outer and repeated spaces, split accents, NULs."""
+    """The text without what nobody sees: outer and repeated spaces, split accents, NULs.
+
+    Quotes around the whole text go too. Those of 'a' or 'b' are not around the whole.
+    """
     text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
-    # A quote that follows a space is not one to a CSV parser.
-    quoted = len(text) > 1 and text[0] == text[-1] == '"' and text.count('"') == 2
-    return text[1:-1].strip() if quoted else text
+    if len(text) < 2 or text[0] != text[-1]:
+        return text
+    # A quote that follows a space is not one to Arrow's parser.
+    if text[0] == '"' and text.count('"') == 2:
+        return text[1:-1].strip()
+    if text[0] == "'" and not _TWO_QUOTATIONS.search(text):
+        return text[1:-1].replace("''", "'").replace("\\'", "'").strip()
+    return text
 
 
 def level_key(text: str, keep_case: bool = False) -> str:

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from jaxlogreg.tables import cells
+from jaxlogreg.tables.levels import Declared
 from jaxlogreg.tables.options import Reading
 from jaxlogreg.text import listed
 
@@ -40,6 +41,9 @@ class Column:
     keep_case: bool = False
     not_missing: set[str] = field(default_factory=set)
     """Levels that a model is known to have, though they look like missing values."""
+    levels: list[Any] | None = None
+    """Those that the file declares, in their order. They are taken exactly as they are."""
+    ordered: bool = False
 
 
 def of_type(name: str, type: pa.DataType) -> Column:
@@ -52,6 +56,13 @@ def of_type(name: str, type: pa.DataType) -> Column:
     if is_a.is_boolean(type):
         return Column(name, "boolean")
     return Column(name, "empty" if is_a.is_null(type) else "unusable")
+
+
+def of_declared(name: str, declared: Declared, how: Reading) -> Column:
+    """Only the user can say that a declared level, even NA, stands for a missing value."""
+    codes = {found.values.get(".") for found in map(cells.number, how.missing) if found}
+    levels = [each for each in declared.levels if each not in how.missing and each not in codes]
+    return Column(name, "text", levels=levels, ordered=declared.ordered)
 
 
 def is_missing(text: str, how: Reading) -> bool:

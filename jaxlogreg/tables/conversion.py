@@ -10,10 +10,13 @@ import pyarrow.compute as pc
 
 from jaxlogreg.tables import cells, dates
 from jaxlogreg.tables.columns import BOOLEANS, Column, is_missing
+from jaxlogreg.tables.levels import coded
 from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.sheets import bytes_held
 
 _MOST_TO_TIDY = 50_000
 """Text with more distinct values than this is no category, and is only trimmed."""
+_LONGEST_SHOWN = 200
 
 
 class _Misfit(Exception):
@@ -21,11 +24,17 @@ class _Misfit(Exception):
 
 
 def convert(
-    column: Column, raw: pa.ChunkedArray, how: Reading, notes: dict[str, None], start: int = 0
+    column: Column,
+    raw: pa.ChunkedArray,
+    how: Reading,
+    notes: dict[str, None],
+    place: Callable[[int], str],
 ) -> pa.ChunkedArray:
-    """Missing values become null. `start` is the number of rows before these."""
+    """Missing values become null. `place` says where in the file one of these rows is."""
     if column.kind == "unusable":
         raise ValueError(f"column {column.name!r} holds {raw.type}, not numbers or text")
+    if column.levels is not None:
+        return coded(raw, column.levels, column.ordered)
     try:
         if column.kind == "text":
             return _levels(column, raw.cast(pa.string()), how, notes)
@@ -38,14 +47,10 @@ def convert(
         return _finished(column, _numbers(column, raw, how), how)
     except _Misfit as misfit:
         cell, complaint = misfit.args
-        row = (
-            start
-            + 1
-            + next(at for at, each in enumerate(raw) if cells.tidy(each.as_py() or "") == cell)
-        )
-        raise ValueError(
-            f"column {column.name!r} has {cell!r} in data row {row:,}{complaint}"
-        ) from None
+        written = next(t for t in pc.unique(raw).to_pylist() if cells.tidy(t or "") == cell)
+        where = place(pc.index(raw, written).as_py())
+        shown = cell if len(cell) <= _LONGEST_SHOWN else cell[:_LONGEST_SHOWN] + "…"
+        raise ValueError(f"column {column.name!r} has {shown!r} in {where}{complaint}") from None
 
 
 def _each(raw: pa.ChunkedArray, read: Callable[[str], Any], type: pa.DataType) -> pa.ChunkedArray:
@@ -63,10 +68,11 @@ def _without_missing(raw: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
 
 def _stray(column: Column, text: str, how: Reading) -> _Misfit:
     among = {"boolean": "true and false", "date": "dates"}.get(column.kind, "numbers")
+    as_missing = how.option("missing", text if len(text) <= _LONGEST_SHOWN else None)
     return _Misfit(
         text,
-        f", among {among}. Mend the cell, or use {how.option('missing', text)} if it marks a "
-        f"missing value, or {how.option('categorical', column.name)} if these are categories.",
+        f", among {among}. Mend the cell, or use {as_missing} if it marks a missing value, or "
+        f"{how.option('categorical', column.name)} if these are categories.",
     )
 
 
@@ -169,7 +175,13 @@ def _levels(
 ) -> pa.ChunkedArray:
     """One spelling for each level: the commonest."""
     if pc.count_distinct(raw).as_py() > _MOST_TO_TIDY:
-        return _without_missing(raw, how)
+        trimmed = _without_missing(raw, how)
+        if (
+            bytes_held(trimmed, b"'\"")
+            and pc.any(pc.match_substring_regex(trimmed, "^('.*'|\".*\")$")).as_py()
+        ):
+            return _without_missing(_each(trimmed, str, pa.string()), how)  # tidied, so unquoted
+        return trimmed
     if not column.spellings:
         for text in column.sample:
             column.spellings.setdefault(cells.level_key(text, column.keep_case), text)

@@ -1,12 +1,14 @@
 """Finds a sheet's header, if it has one, and its first row of data."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from jaxlogreg.tables import cells
+from jaxlogreg.tables import captions, cells
 from jaxlogreg.tables.options import ALIGNED, Reading
-from jaxlogreg.tables.sheets import is_remark, quoted
+from jaxlogreg.tables.profile import Profile
+from jaxlogreg.tables.sheets import HEAD_ROWS, is_remark, quoted
 
 
 class Layout(NamedTuple):
@@ -18,14 +20,26 @@ class Layout(NamedTuple):
 
 
 def find_layout(
-    head: Sequence[Sequence[str]], separator: str | None, how: Reading, notes: dict[str, None]
+    head: Sequence[Sequence[str]],
+    lines: Sequence[int],
+    separator: str | None,
+    how: Reading,
+    notes: dict[str, None],
 ) -> Layout:
-    """The header is the row above the data that names the most columns."""
+    """The header is the row above the data that names the most columns.
+
+    `lines` holds the number, in the file, of each row's first line.
+    """
     rows = {at: [cells.tidy(cell) for cell in row] for at, row in enumerate(head)}
     rows = {at: row for at, row in rows.items() if any(row)}
+    if len(head) >= HEAD_ROWS and all(map(is_remark, rows.values())):
+        raise ValueError(
+            f"no table starts in the first {HEAD_ROWS} lines. "
+            f"Say how many lines come before it with {how.option('skip')}."
+        )
     if not rows:
         raise ValueError("the file is empty")
-    profile = _Profile(list(rows.values()))
+    profile = Profile(list(rows.values()))
     width, end = len(profile.seen), max(rows) + 1
     first = next((at for at, row in rows.items() if profile.is_data(row)), end)
     if how.header and first == min(rows):
@@ -37,12 +51,11 @@ def find_layout(
         if profile.could_name(row) and (separator != ALIGNED or len(row) <= width)
     ]
     header = None
+    choice = _Choice(head, lines, rows | above, profile, separator == ALIGNED, how)
     if how.header or (able and how.header is None):
-        # Between equals, a blank line sets a title apart, and units come after names.
-        header = max(
-            able or above,
-            key=lambda at: (profile.naming(above[at]), at - list(rows).index(at), -at),
-        )
+        header = choice.among(able or list(above))
+    elif how.header is None:
+        choice.refuse_names_among_data()
     if how.header is None:
         _refuse_doubtful(rows.get(first, []) if header is None else rows[header], profile, how)
 
@@ -80,67 +93,77 @@ def placeholders(width: int) -> list[str]:
     return [f"x{j + 1}" for j in range(width)]
 
 
-class _Profile:
-    """What the rows of data look like, column by column."""
+@dataclass
+class _Choice:
+    """Which of several rows of words is the header, rather than a caption or a row of units."""
 
-    def __init__(self, rows: list[list[str]]) -> None:
-        body = [row for row in rows[min(len(rows) // 2, 50) :] if not is_remark(row)] or rows
-        width = _commonest(map(len, body))
-        body = [row for row in body if len(row) >= width]
-        self.typed, self.used, self.seen = set(), set(), []
-        for j, column in enumerate(zip(*body, strict=False)):
-            present = [cell for cell in column[:30] if not cells.is_missing_number(cell)]
-            if present:
-                self.used.add(j)
-            if 2 * sum(bool(cells.number(c) or cells.is_date(c)) for c in present) > len(present):
-                self.typed.add(j)
-            self.seen.append(Counter(row[j].casefold() for row in rows if j < len(row)))
-        self.filled = _commonest(sum(map(bool, row)) for row in body)
+    written: Sequence[Sequence[str]]
+    lines: Sequence[int]
+    rows: dict[int, list[str]]
+    profile: Profile
+    aligned: bool
+    how: Reading
 
-    def values(self, row: list[str]) -> list[str]:
-        return [
-            cell
-            for j, cell in enumerate(row)
-            if j in self.typed and (cells.number(cell) or cells.is_date(cell))
-        ]
+    def among(self, able: list[int]) -> int:
+        rows, profile = self.rows, self.profile
+        # Between equals, a blank line sets a title apart, and units come after names.
+        best = max(able, key=lambda at: (profile.naming(rows[at]), at - list(rows).index(at), -at))
+        plain = [at for at in able if not captions.is_sentence(rows[at], self.aligned)]
+        rivals = [at for at in plain if at > best and self._would_be_lost(rows[at])]
+        names = [at for at in rivals if not captions.describes_columns(rows[at], rows[best])]
+        if best not in plain:
+            if names:
+                return self.among(rivals)
+            if plain and not rivals:
+                return self.among(plain)
+            later = [at for at in rows if at > best]
+            if later and (self.aligned or rivals):
+                self._refuse(best, (rivals or later)[0])
+        elif names:
+            if captions.is_written_apart(self.written[best], self.written[names[0]]):
+                return self.among([at for at in rivals if at >= names[0]])
+            self._refuse(best, names[0])
+        return best
 
-    def words(self, row: list[str]) -> list[str]:
-        """Those that stand where the data have numbers."""
-        typed = [cell for j, cell in enumerate(row) if j in self.typed]
-        values = set(self.values(row))
-        return [cell for cell in typed if cell not in values and not cells.is_missing_number(cell)]
+    def refuse_names_among_data(self) -> None:
+        """A caption of numbers, such as a date, passes for data and hides the header below it."""
+        top, *following = list(self.rows)[:5]
+        profile = self.profile
+        for at in following:
+            row = self.rows[at]
+            wordy = profile.typed and len(profile.words(row)) == len(profile.typed)
+            if wordy and profile.naming(row) == len(profile.seen) > 1 and not is_remark(row):
+                raise ValueError(
+                    f"line {self.lines[at]}, {quoted(row)}, looks like a header, but "
+                    f"{quoted(self.rows[top])} above it looks like data. Start at the header with "
+                    f"{self.how.option('skip', self.lines[at] - 1)}, or use "
+                    f"{self.how.option('header', False)}."
+                )
 
-    def recurring(self, row: list[str]) -> int:
-        """How many of its cells are levels of their columns."""
-        return sum(
-            bool(cell) and j not in self.typed and seen[cell.casefold()] > 1
-            for j, (cell, seen) in enumerate(zip(row, self.seen, strict=False))
+    def _would_be_lost(self, row: list[str]) -> bool:
+        """It could name every column, but below a header it would be skipped or pass for data."""
+        profile = self.profile
+        unnamed = len(row) < len(profile.seen) or not row[0]  # as a column of row labels is
+        full = sum(map(bool, row)) + unnamed >= len(profile.used)
+        years = len(profile.words(row)) > 0 and all(
+            re.fullmatch(r"(19|20)\d\d", value) and seen[value] == 1
+            for value, seen in zip(row, profile.seen, strict=False)
+            if cells.is_value(value)
         )
+        lost = not profile.could_be_data(row) or profile.is_foreign(row)
+        return full and (lost or (years and len(profile.values(row)) > 1))
 
-    def could_be_data(self, row: list[str]) -> bool:
-        """Below the header, it is not a remark or a row of units."""
-        if is_remark(row):
-            return False
-        numberless = not self.words(row) and (sum(map(bool, row)) >= self.filled or not self.typed)
-        return bool(self.values(row) or self.recurring(row) or numberless)
-
-    def is_data(self, row: list[str]) -> bool:
-        full = len(row) >= len(self.seen) and sum(map(bool, row)) >= self.filled
-        telling = self.values(row) or self.recurring(row)
-        return full and bool(telling) and not self.words(row) and not is_remark(row)
-
-    def naming(self, row: list[str]) -> int:
-        distinct = {cell for cell in row if cell not in cells.MISSING and not cells.is_value(cell)}
-        return min(len(distinct), len(self.seen)) - self.recurring(row)
-
-    def could_name(self, row: list[str]) -> bool:
-        filled = sum(map(bool, row))
-        if filled == 1 and len(self.used) == 2:
-            return len(row) > 1 and not row[0]
-        return 2 * filled > len(self.used) and self.naming(row) > 0
+    def _refuse(self, upper: int, lower: int) -> None:
+        if self.how.header is None:
+            raise ValueError(
+                f"line {self.lines[upper]}, {quoted(self.rows[upper])}, could be a caption or the "
+                f"header. If the table starts with {quoted(self.rows[lower])}, use "
+                f"{self.how.option('skip', self.lines[lower] - 1)}; if not, "
+                f"{self.how.option('header', True)}."
+            )
 
 
-def _refuse_doubtful(row: list[str], profile: _Profile, how: Reading) -> None:
+def _refuse_doubtful(row: list[str], profile: Profile, how: Reading) -> None:
     """Refuses a first row that reads as well as names as it does as data."""
     values, words = profile.values(row), profile.words(row)
     if words:
@@ -162,7 +185,3 @@ def _without_hash(row: list[str], width: int) -> list[str]:
     if row[0] == "#" and len(row) == width + 1:
         return row[1:]
     return [row[0].removeprefix("# ") if len(row) > 1 else row[0], *row[1:]]
-
-
-def _commonest(counts: Iterable[int]) -> int:
-    return max(Counter(counts).items(), key=lambda item: item[::-1])[0]

@@ -1,41 +1,84 @@
 """Recognises columns that name rows rather than measure them."""
 
 import re
+from itertools import pairwise
 
 from jaxlogreg.tables import cells
 from jaxlogreg.tables.columns import Column
 
-_SURELY = {"id", "ids", "uuid", "guid", "identifier", "unnamed", "rownames"}
+_SURELY = {"id", "ids", "uuid", "guid", "identifier", "unnamed", "rownames", "rowname", "rowid"}
 _PERHAPS = {"#", "no", "nr", "num", "number", "index", "idx", "row", "rownumber", "key", "obs"}
 _PERHAPS |= {"case", "record", "subject", "patient", "participant", "respondent", "customer"}
-_MEASURES = {"x", "t", "age", "year", "years", "month", "week", "day", "days", "hour", "hours"}
-_MEASURES |= {"time", "dose", "score", "distance", "level", "rank", "trial", "temperature"}
+_PERHAPS |= {"rownum", "rowno", "rowindex", "observation", "serial", "seq", "line", "sno"}
+_MEASURES = {"x", "t", "age", "year", "month", "week", "day", "hour", "minute", "second", "time"}
+_MEASURES |= {"dose", "score", "distance", "level", "rank", "trial", "temperature", "count"}
+_MEASURES |= {"weight", "height", "length", "size", "depth", "price", "income", "amount", "visits"}
+_MEASURES |= {"duration", "quantity", "dosage", "concentration", "grade", "points", "period"}
+_MEASURES |= {f"{word}s" for word in _MEASURES if len(word) > 1}
+_ROW_LABELS = re.compile(
+    r"|unnamed.*|row[ ._]?(names?|labels?)|X?\.{3}\d+|(?-i:level_0)|_c0|_n_?|s[rl]?[. ]+no\.?",
+    re.IGNORECASE,
+)
+"""No name, or what R, pandas and others call a column of row labels."""
+_STAND_IN = re.compile(r"X(\.\d+)?")
+"""What R calls a column that had no name. A measure may be called this too."""
+_BY_POSITION = re.compile(r"V1|[Cc]olumn ?[01]")
 _FEWEST_ROWS = 10
+_MANY_ROWS = 100
 
 
-def looks_like_identifier(column: Column, written: str, head: list[str], first: bool) -> str | None:
-    """Why, judging by the name as written and by the first cells that are not missing."""
+def is_export_name(written: str) -> bool:
+    """Whether a program, rather than the data's author, seems to have added the column."""
+    return bool(_ROW_LABELS.fullmatch(written) or _STAND_IN.fullmatch(written))
+
+
+def looks_like_identifier(
+    column: Column, written: str, head: list[str], first: bool, named: bool
+) -> str | None:
+    """Why, judging by the name as written and by the first cells that are not missing.
+
+    `first` says that at most row labels come before it, and `named` that the file has a header.
+    """
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", written)
     words = set(re.findall(r"[^\W_]+|#", spaced.casefold()))
     distinct = len(set(head))
     unique = distinct == len(head)
+    labels = first and _ROW_LABELS.fullmatch(written) is not None
     if column.kind == "text":
-        named = bool(words & _SURELY) and (unique or distinct > _FEWEST_ROWS)
+        by_name = bool(words & _SURELY) and (unique or distinct > _FEWEST_ROWS)
         crowded = distinct > 2 * _FEWEST_ROWS and 2 * distinct > len(head)
-        if named or crowded or (unique and distinct >= _FEWEST_ROWS):
+        if by_name or crowded or (unique and distinct >= _FEWEST_ROWS):
             return "an identifier or free text"
-        return "the row names" if unique and first and not written else None
+        return "the row names" if unique and labels else None
     if column.kind != "number":
         return None
     if words & _SURELY:
         return "an identifier, by its name" if _whole_numbers(head[:50], strict=False) else None
-    if not unique or not (numbers := _whole_numbers(head)):
+    if not (unique or labels) or not (numbers := _whole_numbers(head)):
         return None
-    if (first and not written) or (words and words <= _PERHAPS):
+    steps = [b - a for a, b in pairwise(numbers)]
+    if not unique:  # the labels of tables that were stacked start again with each
+        counting = distinct >= _FEWEST_ROWS and 2 * steps.count(1) > len(steps)
+        return "an identifier" if counting else None
+    if labels or (words and words <= _PERHAPS):
         return "an identifier"
-    running = len(numbers) >= _FEWEST_ROWS and max(numbers) - min(numbers) == len(numbers) - 1
-    placed = first or min(numbers) in (0, 1) or words & _PERHAPS
-    return "a running number" if running and placed and not words & _MEASURES else None
+    if len(numbers) < _FEWEST_ROWS:
+        return None
+    unbroken = max(numbers) - min(numbers) == len(numbers) - 1
+    rising = min(steps) > 0 and len(set(steps)) > 1  # even steps, as in 10, 20, 30, are a design
+    if (first and _STAND_IN.fullmatch(written)) or _ROW_LABELS.fullmatch(written):
+        running = unbroken or (rising and min(steps) <= 3)
+    elif words & _MEASURES:
+        running = False
+    elif unbroken:
+        running = first or min(numbers) in (0, 1) or bool(words & _PERHAPS)
+    else:
+        # What a filter leaves of 1, 2, 3, ... Under an unknown name it takes more to be sure.
+        filtered = rising and 0 <= numbers[0] <= 2 * max(steps) and first
+        ones = steps.count(1) / len(steps)
+        hinted = not named or words & _PERHAPS or _BY_POSITION.fullmatch(written)
+        running = filtered and (ones >= 0.1 if hinted else ones > 0.5 and len(head) >= _MANY_ROWS)
+    return "a running number" if running else None
 
 
 def _whole_numbers(head: list[str], strict: bool = True) -> list[float]:

@@ -11,6 +11,10 @@ ALIGNED = " "
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": ALIGNED}
 
 
+class FileError(ValueError):
+    """A fault in a file. Any line or row that it names is the file's own, counted from 1."""
+
+
 @dataclass
 class Reading:
     """The options of `read_table`, which documents them."""

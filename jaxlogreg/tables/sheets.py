@@ -1,18 +1,21 @@
 """A file's rows before its columns have types, and which of them are not data."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxlogreg.tables import cells
+from jaxlogreg.tables.levels import Declared
+from jaxlogreg.tables.totals import Totals
 
 HEAD_ROWS = 200
 """The header must be among this many first rows."""
 CHUNK_BYTES = 2**24
 _FOOTER_ROWS = 20
+_PADDING = " \t\xa0\x1a\ufeff'\""
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|totale?|totaal|sum|summe|somme|suma|gesamt|average|mean|median"
     r"|mittelwert|moyenne|count|std|sd|min|max)( .*|:)?",
@@ -27,15 +30,21 @@ class Sheet(NamedTuple):
     """As written, so they may be empty or repeated."""
     chunks: Callable[[bool], Iterator[pa.Table]]
     """Reads the rows afresh, with columns named by position: in small tables if given True."""
+    place: Callable[[int], str]
+    """Where a row of data, counted from 0, is in the file: "line 12". It may read the file anew."""
     notes: dict[str, None]
     """Decisions worth telling the user, in order and each once."""
     size: int
     """About how many bytes the rows take."""
     separator: str | None = None
+    declared: Mapping[int, Declared] = {}
+    """The categories that the file declares, by position. Complete once all rows have been read."""
+    frame_index: Sequence[int] = ()
+    """The positions of columns that the file declares to be a data frame's unnamed index."""
 
 
 def quoted(row: Sequence[str | None]) -> str:
-    text = " | ".join(cell for cell in row if cell)
+    text = " | ".join(cell[:100].strip() for cell in row if cell)
     return repr(text if len(text) <= 70 else text[:69] + "…")
 
 
@@ -50,35 +59,53 @@ def is_remark(row: Sequence[str]) -> bool:
 def is_aside(row: Sequence[str]) -> bool:
     """Whether a row that does not have the table's shape is a remark or a total, and not data."""
     filled = [cell for cell in map(cells.tidy, row) if cell]
+    if not filled:
+        return True
     wordy = not any(map(cells.is_value, filled))
     lone = wordy and (len(filled) == 1 or filled[0].endswith(":"))
     return lone or is_remark(row) or _SUMMARY.fullmatch(filled[0]) is not None
 
 
 def only_data(
-    tables: Iterable[pa.Table], names: list[str], notes: dict[str, None]
-) -> Iterator[pa.Table]:
-    """Regroups tables, without empty rows, repeats of the header, or a footer."""
-    held: list[pa.Table] = []
-    size = 0
-    for table in tables:
-        if size > CHUNK_BYTES:
-            rows = pa.concat_tables(held)
-            ready = max(len(rows) - _FOOTER_ROWS, 0)
-            yield rows[:ready]
-            held, size = [rows[ready:]], 0
-        held.append(_without_blanks(table, names))
-        size += table.nbytes
-    if held:
-        yield _without_footer(pa.concat_tables(held), notes)
+    read: Callable[[bool], Iterable[pa.Table]], names: list[str], notes: dict[str, None]
+) -> Callable[[bool], Iterator[pa.Table]]:
+    """A reader like `read`, but with no empty rows, repeats of the header, or footer."""
+    totals = Totals(lambda: (_without_blanks(table, names) for table in read(True)))
+
+    def chunks(small: bool) -> Iterator[pa.Table]:
+        held: list[pa.Table] = []
+        size = 0
+        for table in read(small):
+            if size > CHUNK_BYTES:
+                rows = pa.concat_tables(held)
+                ready = max(len(rows) - HEAD_ROWS, 0)
+                yield rows[:ready]
+                held, size = [rows[ready:]], 0
+            held.append(_without_blanks(table, names))
+            size += table.nbytes
+        if held:
+            yield _without_footer(pa.concat_tables(held), totals, notes)
+
+    return chunks
+
+
+def line_of(row: int, parts: Iterable[tuple[pa.Table, Sequence[int]]], names: list[str]) -> int:
+    """Counts rows as `only_data` does, through tables that come with the lines of their rows."""
+    for table, lines in parts:
+        numbered = table.append_column("line", pa.array(lines, pa.int64()))
+        kept = _without_blanks(numbered, names)["line"]
+        if row < len(kept):
+            return kept[row].as_py()
+        row -= len(kept)
+    raise ValueError("the file changed while it was being read")
 
 
 def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
     blank = repeat = None
-    for column, name in zip(table.columns, names, strict=True):
+    for column, name in zip(table.columns, names, strict=False):
         if column.type == pa.string():
-            text = pc.utf8_trim(column, " \t\xa0\x1a\ufeff")
-            here = pc.equal(text, ""), pc.equal(text, name)
+            text = pc.utf8_trim(column, _PADDING)
+            here = pc.equal(text, ""), pc.equal(text, name.strip(_PADDING))
         else:
             here = column.is_null(), column.is_null()
         blank = here[0] if blank is None else pc.and_(blank, here[0])
@@ -88,14 +115,17 @@ def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
     return table.filter(pc.invert(pc.or_(blank, repeat)))
 
 
-def _without_footer(table: pa.Table, notes: dict[str, None]) -> pa.Table:
+def _without_footer(table: pa.Table, totals: Totals, notes: dict[str, None]) -> pa.Table:
     tail = table[max(len(table) - HEAD_ROWS, 0) :]
     texts = [column.cast(pa.string()).fill_null("").to_pylist() for column in tail.columns]
-    rows = [list(map(str.strip, row)) for row in zip(*texts, strict=True)]
+    rows = [[cell.strip().strip(_PADDING) for cell in row] for row in zip(*texts, strict=True)]
     end = len(rows)
     while end > max(len(rows) - _FOOTER_ROWS, 1) and _is_footer(rows[end - 1], rows[: end - 1]):
         end -= 1
     notes |= {f"skipped below the data: {quoted(row)}": None for row in rows[end:]}
+    if totals.is_total(tail, end - 1):
+        end -= 1
+        notes[f"skipped below the data, as totals of its columns: {quoted(rows[end])}"] = None
     return table[: len(table) - len(rows) + end]
 
 
@@ -115,6 +145,12 @@ def _is_footer(row: list[str], above: list[list[str]]) -> bool:
         gaps = any(not cell and above[0][k] for k, cell in enumerate(row))
         return plain or among_numbers or gaps
     return j == 0 and not any(row[1:]) and len(row) > 1 and (among_numbers or " " in label)
+
+
+def bytes_held(text: pa.ChunkedArray, wanted: bytes) -> set[int]:
+    """Which of these bytes the column's storage holds. Far quicker than a search of each cell."""
+    stores = (bytes(chunk.buffers()[2] or b"") for chunk in text.chunks)
+    return {byte for store in stores for byte in wanted if byte in store}
 
 
 def text_schema(width: int) -> pa.Schema:

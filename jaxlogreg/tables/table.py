@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,8 +17,8 @@ from jaxlogreg.tables import binary, cells, columns, delimited
 from jaxlogreg.tables.columns import Column
 from jaxlogreg.tables.conversion import convert
 from jaxlogreg.tables.header import placeholders
-from jaxlogreg.tables.identifiers import looks_like_identifier
-from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.identifiers import is_export_name, looks_like_identifier
+from jaxlogreg.tables.options import FileError, Reading
 from jaxlogreg.tables.sheets import Sheet
 from jaxlogreg.text import listed
 
@@ -54,7 +55,7 @@ class Table:
     def notes(self) -> dict[str, None]:
         return self.sheet.notes
 
-    @property
+    @cached_property
     def named(self) -> bool:
         """Whether the file has a header."""
         return self.sheet.names != placeholders(len(self.names))
@@ -89,20 +90,30 @@ class Table:
             start += len(raw)
 
     def typed(self, raw: pa.Table, names: Sequence[str], start: int) -> pa.Table:
+        """These columns of a raw chunk, which has `start` rows of data before it."""
+
+        def converted(column: Column) -> pa.ChunkedArray:
+            return convert(column, raw[column.name], self.how, self.notes, place)
+
+        def place(row: int) -> str:
+            return self.sheet.place(start + row)
+
         chosen = [self.columns[name] for name in names]
         with self._naming_the_file(), ThreadPoolExecutor(pa.cpu_count()) as pool:
             spread = pool.map if len(raw) > 10_000 else map
-            values = spread(lambda c: convert(c, raw[c.name], self.how, self.notes, start), chosen)
+            values = spread(converted, chosen)
             return pa.table(dict(zip(names, values, strict=True)))
 
     @cached_property
     def columns(self) -> dict[str, Column]:
         """Leaves out those with neither a name nor a value."""
-        declared = set(map(self.find, self.how.categorical))
+        categorical = set(map(self.find, self.how.categorical))
         found = {}
-        for name, written in zip(self.names, self.sheet.names, strict=True):
+        for j, (name, written) in enumerate(zip(self.names, self.sheet.names, strict=True)):
             sample = self._survey[1][name]
-            if name in declared:
+            if j in self.sheet.declared and len(sample):
+                found[name] = columns.of_declared(name, self.sheet.declared[j], self.how)
+            elif name in categorical:
                 found[name] = columns.as_text(name, _texts(sample), self.how)
             elif pa.types.is_string(sample.type):
                 found[name] = columns.of_text(name, _texts(sample), self.how)
@@ -130,12 +141,17 @@ class Table:
 
     def identifier(self, name: str) -> str | None:
         """Why the column seems to name rows rather than measure them, if it does."""
-        head = [text.strip() for text in _texts(self._survey[0][name])]
+        j = self.names.index(name)
+        if j in self.sheet.frame_index:
+            return "the index of a data frame"
+        head = [text.strip().strip("'\"") for text in _texts(self._survey[0][name])]
+        before = takewhile(lambda other: other != name, self.columns)
         return looks_like_identifier(
             self.columns[name],
-            self.sheet.names[self.names.index(name)],
+            self.sheet.names[j],
             [text for text in head if not columns.is_missing(text, self.how)],
-            first=name == next(iter(self.columns)),
+            first=all(is_export_name(self.sheet.names[self.names.index(n)]) for n in before),
+            named=self.named,
         )
 
     @cached_property
@@ -181,11 +197,11 @@ class Table:
         try:
             yield
         except (ValueError, pa.ArrowException) as error:
-            raise ValueError(f"{self.path}: {error}") from None
+            raise FileError(f"{self.path}: {error}") from None
         except OSError as error:
             if error.filename:
                 raise
-            raise ValueError(f"{self.path}: {error}") from None
+            raise FileError(f"{self.path}: {error}") from None
 
 
 def _open(path: Path, how: Reading, wanted: Sequence[str], verbatim: bool) -> Sheet:

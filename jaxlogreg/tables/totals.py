@@ -1,0 +1,116 @@
+"""Recognises a last row that adds up or averages the rows above it, though no label says so."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxlogreg.tables import cells
+
+_FEWEST_ROWS = 5
+_FEWEST_TERMS = 3
+"""A sum of fewer numbers than this is too easily equal to the next number by chance."""
+_MOST_COLUMNS = 100
+"""Of a wider table, the first ones are evidence enough."""
+
+
+class Totals:
+    """`tables` reads all the rows afresh, which happens only if the last one looks like a total."""
+
+    def __init__(self, tables: Callable[[], Iterable[pa.Table]]) -> None:
+        self.tables = tables
+        self._sums: np.ndarray | None = None
+
+    def is_total(self, tail: pa.Table, at: int) -> bool:
+        """Whether this row, among the last ones of the file, holds sums or means of those above."""
+        if at < _FEWEST_ROWS:
+            return False
+        tail = tail.select(range(min(tail.num_columns, _MOST_COLUMNS)))
+        mark = _decimal_mark(tail[max(at - _FEWEST_ROWS, 0) : at + 1])
+        columns, labelled = {}, False
+        for j, column in enumerate(tail.columns):
+            values = _numbers(column, mark)
+            if math.isfinite(values[at]):
+                columns[j] = values
+            else:
+                texts = [str(cell or "").strip() for cell in column[: at + 1].to_pylist()]
+                if texts[-1] and not cells.is_missing_number(texts[-1]) and texts[-1] in texts[:-1]:
+                    return False  # it has a level, as rows of data do
+                labelled = labelled or any(texts[:-1])
+        if not _stands_out([values[: at + 1] for values in columns.values()], labelled):
+            return False
+
+        sums = means = others = 0
+        for j, values in columns.items():
+            total, count = self._whole_file(mark)[j] - _sum_and_count(values[at:])
+            error = _rounding(values[: at + 1]) * (1 + math.sqrt(count)) + 1e-9 * abs(total)
+            if abs(values[at] - total) <= error:
+                sums += _terms(values[:at]) >= _FEWEST_TERMS
+            elif count and abs(values[at] - total / count) <= _rounding(values[at : at + 1]) + 1e-9:
+                means += _terms(values[:at]) >= _FEWEST_TERMS
+            else:
+                others += 1  # as a column of row numbers would
+        if others:
+            return others == 1 and sums >= 2
+        return sums + means >= 2 or (sums == 1 and labelled)
+
+    def _whole_file(self, mark: str) -> np.ndarray:
+        """Each column's sum and count of numbers."""
+        if self._sums is None:
+            parts = (
+                [_sum_and_count(_numbers(column, mark)) for column in table.columns[:_MOST_COLUMNS]]
+                for table in self.tables()
+            )
+            self._sums = np.sum(list(parts), axis=0)
+        return self._sums
+
+
+def _stands_out(columns: list[np.ndarray], labelled: bool) -> bool:
+    """A test that the file's last rows alone can decide, and that ordinary data fail."""
+    usable = [values for values in columns if _terms(values[:-1]) >= _FEWEST_TERMS]
+    if any(_rounding(values[-1:]) and not _rounding(values[:-1]) for values in usable):
+        return True  # a fraction below whole numbers, as their mean would be
+    if positive := [values for values in usable if np.nanmin(values[:-1]) >= 0]:
+        return any(values[-1] >= 0.95 * np.nansum(values[:-1]) for values in positive)
+    return labelled and any(abs(v[-1]) > np.nanmax(np.abs(v[:-1])) for v in usable)
+
+
+def _terms(values: np.ndarray) -> int:
+    return int(np.count_nonzero(np.nan_to_num(values)))
+
+
+def _sum_and_count(values: np.ndarray) -> np.ndarray:
+    finite = values[np.isfinite(values)]
+    return np.array([finite.sum(), len(finite)])
+
+
+def _rounding(values: np.ndarray) -> float:
+    """Half of the last decimal place that the numbers show. Whole numbers are taken as exact."""
+    finite = values[np.abs(values) < 1e15]
+    places = next((n for n in range(10) if (finite.round(n) == finite).all()), 10)
+    return 0.5 * 10.0**-places if places else 0.0
+
+
+def _decimal_mark(rows: pa.Table) -> str:
+    texts = (cell for c in rows.columns if c.type == pa.string() for cell in c.to_pylist())
+    numbers = (cells.number(cells.tidy(text)) for text in texts if "," in text)
+    return "," if any(found and list(found.values) == [","] for found in numbers) else "."
+
+
+def _numbers(column: pa.ChunkedArray, mark: str) -> np.ndarray:
+    """NaN for a cell that is not a number."""
+    if mark == "." or column.type != pa.string():
+        try:
+            return column.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            pass
+
+    def value(text: str) -> float:
+        found = cells.number(cells.tidy(text)) if len(text) < 100 else None
+        return found.values.get(mark, next(iter(found.values.values()))) if found else math.nan
+
+    distinct = pc.unique(column)
+    values = np.array(list(map(value, distinct.to_pylist())), float)
+    return values[pc.index_in(column, distinct).to_numpy()]
