@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 
 import pytest
 
@@ -52,3 +53,21 @@ def test_an_unusable_cache_and_an_ascii_locale(run, tmp_path):
     out, _, errors = run(line, JAX_COMPILATION_CACHE_DIR=blocked, **ascii_only)
     assert (r"gr\xf6\xdfe" in out, errors) == (True, [])
     assert "größe[T.é]" in (tmp_path / "out.csv").read_text("utf-8")
+
+
+def test_a_damaged_entry_of_the_cache_is_replaced(run, tmp_path):
+    line = "fit data.csv --target y --features a --json"
+    first, _, _ = run(line)
+    entries = sorted(tmp_path.glob("**/jaxlogreg/compiled/*"))
+    # The same function, compiled for another number of columns.
+    healthy = entries[0].with_name(entries[0].name.split("-")[0] + "-other-cache")
+    healthy.write_bytes(entries[0].read_bytes())
+    for damaged in (b"", b"garbage", healthy.read_bytes()[:500], zlib.compress(b"no program")):
+        assert healthy.exists()
+        entries[0].write_bytes(damaged)
+        out, _, errors = run(line)
+        assert (out, errors) == (first, [])
+        assert entries[0].read_bytes() != damaged
+    saved = [entry.stat().st_mtime_ns for entry in entries]
+    assert run(line, JAX_RAISE_PERSISTENT_CACHE_ERRORS="true")[0] == first
+    assert [entry.stat().st_mtime_ns for entry in entries] == saved

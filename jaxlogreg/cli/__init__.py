@@ -4,7 +4,7 @@ import gc
 import io
 import sys
 
-from jaxlogreg.cli import startup, terminal
+from jaxlogreg.cli import cache, terminal
 from jaxlogreg.cli.commands import app
 
 MISTAKE = 2
@@ -25,7 +25,7 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     """The console script."""
-    startup.cache_compilations()
+    cache.turn_on()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

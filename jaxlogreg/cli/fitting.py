@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 
 import jaxlogreg
-from jaxlogreg.cli import reports
+from jaxlogreg.cli import cache, reports
+from jaxlogreg.cli.faults import naming_the_line
 from jaxlogreg.cli.flags import Roles
 from jaxlogreg.cli.outputs import check_paths, write_csv
 from jaxlogreg.cli.selection import Selection
@@ -54,8 +55,9 @@ def run(
     selection = Selection(path, how, roles, by, cluster, stream)
     data = None if selection.table.streamed else selection.whole()
     selection.table.release()
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, naming_the_line(selection, roles.event):
         warnings.simplefilter("always", jaxlogreg.FitWarning)
+        cache.replace_damaged_entries()
         fit, used = _fit(selection, data, roles.event, options | {"intercept": roles.intercept})
 
     if outputs.plot:

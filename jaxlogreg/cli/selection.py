@@ -1,5 +1,6 @@
 """Chooses a model's columns from a file, and hands over their values."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +12,13 @@ from jaxlogreg import limits
 from jaxlogreg.cli.flags import Roles
 from jaxlogreg.cli.startup import importing_jax
 from jaxlogreg.tables import columns, conversion, dates
+from jaxlogreg.tables.levels import coded
 from jaxlogreg.tables.options import Reading
 from jaxlogreg.tables.table import Table
-from jaxlogreg.text import listed
+from jaxlogreg.text import counted, listed
 
 STREAM_ABOVE_BYTES = 2**30
+_MOST_COLUMNS_BLAMED = 5
 _NOT_FEATURES = {"empty": "no values", "date": "dates", "unusable": "not numbers or text"}
 
 
@@ -46,13 +49,26 @@ def for_model(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return dates.as_days(values) if pa.types.is_temporal(values.type) else values
 
 
-def as_frame(data: pa.Table, levels: dict[str, list[str]]) -> Any:
-    """Text becomes pandas' categories, which keep their order. Numbers alone need no pandas."""
-    text = [field.name for field in data.schema if pa.types.is_string(field.type)]
-    for name in text:
-        coded = conversion.categories(data[name], levels.get(name))
-        data = data.set_column(data.column_names.index(name), name, coded)
-    return data.to_pandas(split_blocks=True) if text else data
+def is_categorical(type: pa.DataType) -> bool:
+    """Text, or the categories that a file declares."""
+    return pa.types.is_string(type) or pa.types.is_dictionary(type)
+
+
+def as_frame(data: pa.Table, levels: dict[str, list[Any]] | None = None) -> Any:
+    """Text becomes pandas' categories, which keep their order. Numbers alone need no pandas.
+
+    `levels` are those of the whole file, if these rows are only a chunk of it.
+    """
+    levels = levels or {}
+    names = [field.name for field in data.schema if is_categorical(field.type)]
+    for name in names:
+        values = data[name]
+        if pa.types.is_string(values.type):
+            values = conversion.categories(values, levels.get(name))
+        elif name in levels:
+            values = coded(values, levels[name], values.type.ordered)
+        data = data.set_column(data.column_names.index(name), name, values)
+    return data.to_pandas(split_blocks=True) if names else data
 
 
 class Selection:
@@ -75,9 +91,11 @@ class Selection:
         self.extras = {role: table.find(name) for role, name in given.items() if name is not None}
         self.by = find_all(table, by)
         reserved = [*self.extras.values(), *self.by]
+        self._labels_table = table
         self.labels = self._read_labels(roles.labels, roles.target) if roles.labels else None
 
         others = [*reserved, *find_all(table, roles.exclude)]
+        self.formula = roles.formula
         self.model: Any = roles.formula
         if roles.formula:
             named = self._of_formula(roles.formula, others)
@@ -98,8 +116,9 @@ class Selection:
         self._fit_for_roles(named)
 
     def chunks(self) -> Iterator[pa.Table]:
-        """Text as strings, and dates as days unless they are groups."""
+        """Text as strings, declared categories as dictionaries, dates as days unless they group."""
         start = 0
+        missing: Counter[str] = Counter()
         for typed in self.table.chunks(list(dict.fromkeys(self.sources.values()))):
             chunk = {name: for_model(typed[source]) for name, source in self.sources.items()}
             for name in self.by:
@@ -109,19 +128,28 @@ class Selection:
                 chunk[self.labels.column_names[0]] = self.labels[0][start : start + len(typed)]
             start += len(typed)
             if not self.labels or start <= len(self.labels):
+                missing.update({name: values.null_count for name, values in chunk.items()})
                 yield pa.table(chunk)
         if self.labels and start != len(self.labels):
             raise ValueError(
                 f"{self.table.path} has {start:,} rows, but there are {len(self.labels):,} labels"
             )
+        if missing.total():
+            self.table.notes[_blame(missing)] = None
 
     def whole(self) -> Any:
         (data,) = self.chunks()
-        return as_frame(data, {})
+        return as_frame(data)
+
+    def table_of(self, name: str) -> Table:
+        """The file that a column of the model comes from."""
+        return (
+            self._labels_table if self.labels and name in self.labels.column_names else self.table
+        )
 
     def _read_labels(self, path: Path, target: str | None) -> pa.Table:
         how = replace(self.table.how, categorical=(), sheet=None, separator=None, skip=0)
-        table = Table(path, how, [target] if target else [])
+        self._labels_table = table = Table(path, how, [target] if target else [])
         names = [table.find(target)] if target else list(table.columns)
         if len(names) > 1:
             names = [name for name in names if not table.identifier(name)]
@@ -173,6 +201,11 @@ class Selection:
                 table.expect_numbers(name)
             elif name not in named:
                 table.columns[name] = columns.Column(name, "text", keep_case=True)
+
+
+def _blame(missing: Counter[str]) -> str:
+    worst = [f"{name!r} in {counted(rows, 'row')}" for name, rows in (+missing).most_common()]
+    return f"rows were dropped for missing values: {listed(worst, _MOST_COLUMNS_BLAMED)}"
 
 
 def _check(roles: Roles) -> None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxlogreg import limits
-from jaxlogreg.cli.selection import Selection, as_frame
+from jaxlogreg.cli.selection import Selection, as_frame, is_categorical
 from jaxlogreg.outcome import encode_outcome
 from jaxlogreg.results import Fit
 from jaxlogreg.streams import fit_chunks
@@ -33,11 +33,15 @@ def fit_streamed(selection: Selection, event: Any, options: dict[str, Any]) -> t
         counts.update(used=used, dropped=dropped)
 
     first = next(complete())
-    unknown = [name for name in features if pa.types.is_string(first[name].type)]
+    unknown = [name for name in features if is_categorical(first[name].type)]
     y = first[target].to_numpy()
-    if y.dtype.kind not in "biuf" or not 0 < y.mean() < 1 or y.min() < 0 or y.max() > 1:
+    ordered = pa.types.is_dictionary(first[target].type) and first[target].type.ordered
+    shares = y.dtype.kind in "biuf" and 0 < y.mean() < 1 and y.min() >= 0 and y.max() <= 1
+    if ordered or not shares:
         unknown.append(target)
     levels = _distinct(complete(), unknown, target) if unknown else {}
+    if ordered and event is None:
+        event = levels[target][-1]
     if target in levels:
         # A chunk may hold one class only, and cannot tell by itself which is the event.
         labels = encode_outcome(np.array(levels.pop(target)), event, target)[1].labels
@@ -61,6 +65,7 @@ def fit_streamed(selection: Selection, event: Any, options: dict[str, Any]) -> t
 
 
 def _distinct(chunks: Iterator[pa.Table], names: list[str], target: str) -> dict[str, list[Any]]:
+    """The values that occur: in the order that the file declares, or else sorted."""
     found: dict[str, set[Any]] = {name: set() for name in names}
     for chunk in chunks:
         for name, values in found.items():
@@ -68,4 +73,10 @@ def _distinct(chunks: Iterator[pa.Table], names: list[str], target: str) -> dict
                 values.update(pc.unique(chunk[name]).to_pylist())
             if name != target:
                 limits.check_levels(name, len(values))
-    return {name: sorted(values) for name, values in found.items()}
+    return {name: _in_order(values, chunk[name]) for name, values in found.items()}
+
+
+def _in_order(values: set[Any], column: pa.ChunkedArray) -> list[Any]:
+    if pa.types.is_dictionary(column.type):
+        return [level for level in column.chunk(0).dictionary.to_pylist() if level in values]
+    return sorted(values)

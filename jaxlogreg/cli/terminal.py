@@ -6,6 +6,7 @@ import re
 import sys
 from typing import Any
 
+from jaxlogreg.tables.options import FileError
 from jaxlogreg.text import printable
 
 _FLAGS = {
@@ -38,7 +39,7 @@ def complain(error: Exception) -> None:
         message = f"{error.filename}: {error.strerror}"
     elif isinstance(error, MemoryError):
         message = "out of memory. If the model allows it, use --stream."
-    elif re.search(r"(?<!data) row \d", message):
+    elif not isinstance(error, FileError) and re.search(r" row \d", message):
         message += " (Rows count from 0 here, without those dropped.)"
     print(f"Error: {printable(message)}", file=sys.stderr)
 
