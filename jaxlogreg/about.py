@@ -3,11 +3,24 @@
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from jaxlogreg.objective import Loss, logistic_loss
 from jaxlogreg.outcome import Outcome
 
 if TYPE_CHECKING:
     from jaxlogreg.frames.encoding import Encoding
+
+
+class Call(NamedTuple):
+    """How a fit was asked for, as far as that decides which remedies are open to it."""
+
+    solver: str = "newton"
+    max_iter: int = 0
+    line_search: bool = True
+    allows_firth: bool = True
+    estimator: bool = False
+    """Whether it came through the scikit-learn estimator, whose options have other names."""
 
 
 class About(NamedTuple):
@@ -19,11 +32,21 @@ class About(NamedTuple):
     rows_dropped: int = 0
     has_offset: bool = False
     offset_column: str | None = None
+    has_weights: bool = False
+    weights_column: str | None = None
+    weight_kind: str | None = None
+    """As the user gave it. `Results.weight_kind` says what was used."""
     loss: Loss = logistic_loss
     firth: bool = False
     cov: str = "classical"
     dtype: str = "float64"
+    """The precision that finished the fit. A batch says float32 if that finished any."""
+    result_dtype: str = "float64"
+    """The one that was asked for, in which arrays are returned."""
     device: str = "cpu"
+    call: Call = Call()
+    checksums: np.ndarray | None = None
+    """One number for each column, by which a column with no name can be known in another fit."""
 
     @classmethod
     @lru_cache
@@ -39,3 +62,20 @@ class About(NamedTuple):
     @property
     def features(self) -> tuple[str, ...]:
         return self.names[self.intercept :]
+
+    @property
+    def named(self) -> bool:
+        """Whether the columns have names of their own, rather than x1, x2 and so on."""
+        stand_ins = About.of_arrays(len(self.features), self.intercept)
+        return self.encoding is not None or self.names != stand_ins.names
+
+    @property
+    def categorical(self) -> np.ndarray:
+        """Which coefficients belong to a term with a category, and so compare its levels."""
+        found = np.zeros(len(self.names), bool)
+        if (encoding := self.encoding) and encoding.levels and encoding.term_of_column:
+            terms = [any(f.text in encoding.levels for f in term) for term in encoding.terms]
+            found[self.intercept :][: len(encoding.term_of_column)] = np.take(
+                terms, encoding.term_of_column
+            )
+        return found

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array
 
-from jaxlogreg.precision import numpy_in_float64
+from jaxlogreg.cost_inputs import checked
 
 Rows = Array | None
 Penalty = Array | float
@@ -25,7 +25,7 @@ def _logits_and_shares(theta: Array, X: Array, weights: Rows, offset: Rows) -> t
     return z, w / w.sum()
 
 
-@numpy_in_float64
+@checked
 def cost(
     theta: Array, X: Array, y: Array, weights: Rows = None, offset: Rows = None, l2: Penalty = 0.0
 ) -> Array:
@@ -35,7 +35,7 @@ def cost(
     return -(w * log_likelihood).sum() + 0.5 * (l2 * theta * theta).sum()
 
 
-@numpy_in_float64
+@checked
 def gradient(
     theta: Array, X: Array, y: Array, weights: Rows = None, offset: Rows = None, l2: Penalty = 0.0
 ) -> Array:
@@ -45,7 +45,7 @@ def gradient(
     return jnp.dot(w * residual, X, precision="highest") + l2 * theta
 
 
-@numpy_in_float64
+@checked
 def hessian(
     theta: Array, X: Array, y: Array, weights: Rows = None, offset: Rows = None, l2: Penalty = 0.0
 ) -> Array:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxlogreg.advice import trouble
 from jaxlogreg.core.routes import ROUTES
 from jaxlogreg.engine.scope import host
 from jaxlogreg.results import Fit
 from jaxlogreg.statistics import common
 from jaxlogreg.status import Status
-from jaxlogreg.summary import trouble
 from jaxlogreg.text import table
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class Run(NamedTuple):
     solver: str
     derivatives: str
     dtype: str
+    """The precision that finished the fit: a doubtful float32 fit is finished in float64."""
     device: str
     status: str
     error: float
@@ -113,9 +114,9 @@ def compare(X: Any, y: Any, **options: Any) -> Comparison:
             optimum = fit
             if fit.status != Status.CONVERGED:
                 raise ValueError(f"there is no optimum to compare against. {trouble(fit)}")
-        settings.append((solver, route, dtype, device.device_kind))
         timings.append((max(seconds[0] - min(seconds[1:]), 0), min(seconds[1:])))
         fits.append(common.fit_once(data, chosen | {"history": True}))
+        settings.append((solver, route, fits[-1].about.dtype, device.device_kind))
 
     def error(coef: np.ndarray) -> np.ndarray:
         return (abs(coef - optimum.coef) / np.maximum(abs(optimum.coef), optimum.stderr)).max(-1)

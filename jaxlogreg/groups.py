@@ -10,8 +10,9 @@ from jaxlogreg import inputs
 from jaxlogreg.batches import Ragged
 from jaxlogreg.frames.columns import Frame
 from jaxlogreg.frames.model import from_formula
-from jaxlogreg.many import fit_batch, warn_of_trouble
+from jaxlogreg.many import fit_batch, warn_of_fits
 from jaxlogreg.results import Fits
+from jaxlogreg.status import Status
 
 
 def fit_groups(
@@ -29,16 +30,15 @@ def fit_groups(
     """Fit the formula to each group, in sorted order. `fits.groups` holds the groups' keys.
 
     All groups share one coding, so a level that a group lacks is NaN there, and that fit is
-    RANK_DEFICIENT. `options` are those of `fit_many`.
+    RANK_DEFICIENT. If it lacks the reference level, all that is measured against that is NaN.
+    `options` are those of `fit_many`.
     """
     by = (by,) if isinstance(by, str) else tuple(by)
     framed = from_formula(
         formula, data, {"weights": weights, "offset": offset, "cluster": cluster}, intercept, by
     )
     frame = Frame(data)
-    grouped = pd.DataFrame({name: frame.series(name).to_pandas().array for name in by}).groupby(
-        list(by), observed=True
-    )
+    grouped = pd.DataFrame({name: frame.keys(name) for name in by}).groupby(list(by), observed=True)
     keys = grouped.size().index.to_frame(index=False)
     codes = (
         grouped.ngroup().to_numpy()[slice(None) if framed.kept is None else framed.kept].astype(int)
@@ -47,7 +47,9 @@ def fit_groups(
     ends = np.bincount(codes, minlength=len(keys)).cumsum().tolist()
     X = framed.X.T.take(order, axis=1).T
     inputs.check_size(len(X), len(framed.about.names))
-    y, outcome = inputs.labels(framed.y, event, framed.about.outcome.name)
+    y, outcome = inputs.labels(
+        framed.y, framed.event if event is None else event, framed.about.outcome.name
+    )
     extras = {
         name: inputs.per_row(name, values, len(X), name != "cluster")
         for name, values in framed.extras.items()
@@ -58,5 +60,8 @@ def fit_groups(
         designs, X.shape[1], **{name: a[order] for name, a in columns.items() if a is not None}
     )
     fits = fit_batch(batch, framed.about._replace(outcome=outcome), options)
-    warn_of_trouble(fits.status, "groups")
+    # Without a column that another group keeps, a group's coefficients would not be like the rest.
+    kept = (fits.estimates.aliased[fits.status != Status.INVALID] == 0).any(0)
+    fits.estimates.withhold(kept)
+    warn_of_fits(fits, "groups")
     return Fits(fits.estimates, fits.about, keys)

@@ -5,19 +5,24 @@ then finds it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, NamedSharding
 
+from jaxlogreg import alignment
 from jaxlogreg.about import About
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.limits import check_coefficients
-from jaxlogreg.outcome import Outcome, encode_outcome
+from jaxlogreg.outcome import Outcome, declared_event, encode_outcome
+
+# One number for each sampled row, none a simple multiple of another.
+_MIXER = np.sqrt(np.arange(2.0, 258)) % 1 + 0.5
 
 
 class Dataset(NamedTuple):
@@ -55,9 +60,14 @@ def dataset(
 
         given = {"weights": weights, "offset": offset, "cluster": cluster}
         read = model.from_formula if is_formula(X) else model.from_features
-        X, y, extras, about, kept = read(X, y, given, intercept)
+        X, y, extras, about, kept, declared = read(X, y, given, intercept)
         (weights, offset, cluster), name = extras.values(), about.outcome.name
-    X = design(X)
+    else:
+        alignment.check_rows(
+            {"X": X, "y": y, "weights": weights, "offset": offset, "cluster": cluster}
+        )
+        declared = declared_event(y)
+    X, event = design(X), declared if event is None else event
     n, p = X.shape
     about = about or About.of_arrays(p, intercept)
     check_size(n, len(about.names))
@@ -66,7 +76,18 @@ def dataset(
     )
     weights, offset = per_row("weights", weights, n), per_row("offset", offset, n)
     cluster = cluster_codes(per_row("cluster", cluster, n, numeric=False))
-    return Dataset(X, y, weights, offset, cluster, about._replace(outcome=outcome), kept)
+    about = about._replace(outcome=outcome, checksums=column_checksums(X, about.intercept))
+    return Dataset(X, y, weights, offset, cluster, about, kept)
+
+
+def column_checksums(X: Any, intercept: bool) -> np.ndarray | None:
+    """A weighted sum of each column over evenly spread rows. None if they lie on a device."""
+    if not isinstance(X, np.ndarray):
+        return None
+    sample = X[:: len(X) // len(_MIXER) + 1]
+    mixer, sums = _MIXER[: len(sample)], np.empty(X.shape[1] + intercept)
+    sums[:intercept], sums[intercept:] = mixer.sum(), np.einsum("i,ij", mixer, sample)
+    return sums
 
 
 def second(y: Any, data: Any) -> Any:
@@ -85,6 +106,11 @@ def is_formula(value: Any) -> bool:
 
 def is_frame(value: Any) -> bool:
     return hasattr(value, "columns")
+
+
+def is_table(value: Any) -> bool:
+    """A data frame, or a dict of columns."""
+    return is_frame(value) or isinstance(value, Mapping)
 
 
 def on_host(value: Any) -> bool:
@@ -201,6 +227,14 @@ def per_fit(name: str, value: Any, size: int | None, shape: tuple[int, ...]) -> 
     if not (np.isfinite(value) & (value >= 0 if name == "l2" else True)).all():
         raise ValueError(f"{name} must be finite" + (" and not negative" if name == "l2" else ""))
     return value[None] if value.shape == shape else value
+
+
+def refuse_faults(data: Dataset) -> None:
+    """For callers that cannot wait for a sweep to show a bad value."""
+    if fault := first_fault(Stacked(data.rows(), 1), data.about.features, data.kept):
+        raise ValueError(fault)
+    if data.weights is not None and not np.asarray(data.weights).any():
+        raise ValueError("weights are all zero, so there is nothing to fit")
 
 
 def first_fault(source: Source, names: Sequence[str], kept: np.ndarray | None) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg import batches, inputs, placement, summary
+from jaxlogreg import alignment, batches, inputs, placement, summary
 from jaxlogreg.about import About
 from jaxlogreg.batches import Job, Ragged, Stack
 from jaxlogreg.engine.plan import Plan
@@ -16,9 +16,9 @@ from jaxlogreg.engine.solve import solve
 from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.engine.workers import parallel
 from jaxlogreg.options import describe, read_options
-from jaxlogreg.outcome import Outcome, encode_outcome
+from jaxlogreg.outcome import Outcome, declared_event, encode_outcome
 from jaxlogreg.progress import progress
-from jaxlogreg.results import Fits
+from jaxlogreg.results import Fits, without_misnamed
 from jaxlogreg.status import FitWarning
 
 
@@ -48,7 +48,7 @@ def fit_many(
     """
     batch, about = read_batch(X, y, weights, offset, cluster, event, intercept, l2, init)
     fits = fit_batch(batch, about, options | {"l2": l2, "init": init, "device": device})
-    warn_of_trouble(fits.status, "fits")
+    warn_of_fits(fits, "fits")
     return fits
 
 
@@ -70,11 +70,23 @@ def read_batch(
         )
     columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
     about, ragged = None, batches.is_ragged(X)
-    if inputs.is_frame(X[0] if ragged and X else X):
+    designs = X if ragged else [X]
+    by_fit = {"l2": l2, "init": init if inputs.is_frame(init) else None}
+    alignment.check_batch(designs, columns, by_fit)
+    if event is None:
+        event = declared_event(y[0] if isinstance(y, list | tuple) and y else y)
+    if designs and inputs.is_frame(designs[0]):
         from jaxlogreg.frames.model import from_frames
 
-        designs, about = from_frames(X if ragged else [X], intercept)
+        designs, about = from_frames(designs, intercept)
         X = designs if ragged else designs[0]
+    elif ragged:
+        names = next(filter(None, map(alignment.column_labels, designs)), None)
+        X = (
+            [alignment.same_columns(f"X[{i}]", each, names) for i, each in enumerate(X)]
+            if names
+            else X
+        )
     batch = batches.ragged(X, columns) if ragged else batches.stack(X, columns, l2, init)
     about = about or About.of_arrays(batch.rows.width, intercept)
     if not batch.size:
@@ -82,7 +94,9 @@ def read_batch(
     inputs.check_size(batch.rows.y.shape[1], len(about.names))
     y, outcome = _labels(batch.rows.y, event)
     rows = batch.rows._replace(y=y, cluster=inputs.cluster_codes(batch.rows.cluster))
-    return batch._replace(rows=rows), about._replace(outcome=outcome)
+    first = batch.designs[0] if isinstance(batch, Ragged) else inputs.indexed(rows.X, 0)
+    checksums = inputs.column_checksums(first, about.intercept)
+    return batch._replace(rows=rows), about._replace(outcome=outcome, checksums=checksums)
 
 
 def fit_batch(
@@ -118,10 +132,9 @@ def fit_batch(
     devices = placement.for_options(
         plan, devices or placement.by_work(batch.work, 0), device is not None
     )
-    return Fits(
-        run_jobs(batch, plan, l2, init, devices),
-        describe(about, plan, placement.name(devices)),
-    )
+    estimates = run_jobs(batch, plan, l2, init, devices)
+    about = describe(about, plan, placement.name(devices), batch.rows.weights is not None)
+    return Fits(without_misnamed(estimates, about), about)
 
 
 def run_jobs(
@@ -140,29 +153,41 @@ def run_jobs(
         return solved(jobs[0])
     out = Estimates.blank(batch.size, batch.rows.width + plan.intercept, plan.history)
 
-    def run(job: Job) -> int:
-        out.put(job.places, part := solved(job))
-        return len(part.data)
-
     # Users' own functions need not be thread-safe.
     threaded = plan.solver != "your own derivatives"
     together = [job for job in jobs if threaded and not job.large]
     alone = [job for job in jobs if job.large or not threaded]
     with progress(batch.size) as advance:
-        for count in chain(parallel(run, together), map(run, alone)):
-            advance(count)
+        results = chain(parallel(solved, together), map(solved, alone))
+        for job, part in zip(together + alone, results, strict=True):
+            out.put(job.places, part)
+            advance(len(part.data))
     return out
 
 
-def warn_of_trouble(status: np.ndarray, what: str) -> None:
+def warn_of_trouble(status: np.ndarray, what: str, hint: str = "See their status.") -> None:
     """One warning with the counts, on behalf of the caller's caller."""
-    if troubled := np.count_nonzero(status):
-        warnings.warn(
-            f"{troubled:,} of {status.size:,} {what} did not simply converge: "
-            f"{summary.counts(status[status != 0])}. See their status.",
-            FitWarning,
-            stacklevel=3,
-        )
+    if message := _counted_trouble(status, what, hint):
+        warnings.warn(message, FitWarning, stacklevel=3)
+
+
+def warn_of_fits(fits: Fits, what: str) -> None:
+    """The same, for fits whose errors will be read."""
+    message = _counted_trouble(fits.status, what, "See their status.")
+    if fits.about.cov != "classical" and (count := fits.lacks_errors.any(1).sum()):
+        units = "clusters" if fits.about.cov == "cluster" else "rows"
+        message += f" In {count:,} {what} the {units} cannot give some errors, which are NaN."
+    if message:
+        warnings.warn(message.strip(), FitWarning, stacklevel=3)
+
+
+def _counted_trouble(status: np.ndarray, what: str, hint: str) -> str:
+    if not (troubled := np.count_nonzero(status)):
+        return ""
+    return (
+        f"{troubled:,} of {status.size:,} {what} did not simply converge: "
+        f"{summary.counts(status[status != 0])}. {hint}"
+    )
 
 
 def _labels(y: Any, event: Any) -> tuple[Any, Outcome]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxlogreg.precision import numpy_in_float64
+from jaxlogreg.cost_inputs import checked
 
 Loss = Callable[[Array, Array], Array]
 """A row loss: (z, y) -> scalar."""
@@ -25,7 +25,7 @@ def logistic_loss(z: Float[Array, "*rows"], y: Float[Array, "*rows"]) -> Float[A
     return linear + jnp.log1p(jnp.exp(jnp.where(positive, -z, z)))
 
 
-@numpy_in_float64
+@checked
 def cost(
     theta: Float[Array, " d"],
     X: Float[Array, "n d"],
@@ -49,8 +49,6 @@ def cost_with(
 ) -> Float[Array, ""]:
     """J for any row loss."""
     z = jnp.matmul(X, theta, precision="highest")
-    if z.ndim != 1 or y.shape != z.shape:
-        raise ValueError(f"X @ theta has shape {z.shape} and y has {y.shape}; both must be (n,)")
     z, y = z if offset is None else z + offset, y.astype(z.dtype)
     losses = jax.vmap(loss)(z, y)
     if weights is not None and loss is not logistic_loss:

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg.about import About
+from jaxlogreg import alignment
+from jaxlogreg.about import About, Call
 from jaxlogreg.core.loop import TOLERANCE, Rules
 from jaxlogreg.core.routes import ROUTES, Method
 from jaxlogreg.engine.callbacks import OwnDerivatives
@@ -28,6 +29,7 @@ def read_options(
     """The plan, and `l2` and `init` with a leading axis. `size` is None for a single fit."""
     l2 = per_fit("l2", l2, size, ())
     if init is not None:
+        init = alignment.in_order("init", init, about.names, about.named)
         init = per_fit("init", init, size, (len(about.names),))
     given = {"penalised": bool(np.count_nonzero(l2)), "started": init is not None}
     return make_plan(intercept=about.intercept, **given, **options), l2, init
@@ -58,6 +60,7 @@ def _checked(
     line_search: bool = True,
     history: bool = False,
     cov: str = "classical",
+    weight_kind: str | None = None,
     clustered: bool = False,
     has_offset: bool = False,
     dtype: Any = "float64",
@@ -74,6 +77,10 @@ def _checked(
         f'solver must be "newton" or "gradient_descent", not {solver!r}',
     )
     _require(cov in ("classical", "robust"), f'cov must be "classical" or "robust", not {cov!r}')
+    _require(
+        weight_kind in (None, "counts", "sampling"),
+        f'weight_kind must be "counts" or "sampling", not {weight_kind!r}',
+    )
     for name, flag in (("firth", firth), ("line_search", line_search), ("history", history)):
         _require(flag in (True, False), f"{name} must be True or False, not {flag!r}")
     own = (
@@ -124,6 +131,9 @@ def _checked(
         )
         _require(not descent and rowwise, "firth needs the default solver and derivatives")
         _require(cov == "classical" and not clustered, "firth has no robust or cluster errors")
+        _require(
+            weight_kind != "sampling", "firth has no robust errors, which sampling weights need"
+        )
 
     iterate: Any = OwnDerivatives(*derivatives) if own else None
     if descent:
@@ -152,7 +162,8 @@ def _checked(
         shortcut=plain and max_iter >= _FEWEST_STEPS_FOR_A_SHORTCUT,
         solver="gradient descent" if descent else "your own derivatives" if own else "newton",
         iterate=iterate,
-        cov="cluster" if clustered else cov,
+        cov="cluster" if clustered else "robust" if weight_kind == "sampling" else cov,
+        weight_kind=weight_kind,
         null_fit=has_offset or custom or not intercept,
     )
 
@@ -165,13 +176,22 @@ def _require(condition: bool, message: str) -> None:
         raise ValueError(message)
 
 
-def describe(about: About, plan: Plan, device: str) -> About:
+def describe(
+    about: About, plan: Plan, device: str, has_weights: bool, in_memory: bool = True
+) -> About:
     """`about`, with what the options say of the model."""
+    method = plan.method
+    plain = plan.logistic and plan.iterate is None and method.route == "rowwise"
+    allows_firth = plain and in_memory and plan.cov == "classical" and device == "cpu"
     return about._replace(
         has_offset=plan.has_offset,
-        loss=plan.method.loss,
-        firth=plan.method.firth,
+        has_weights=has_weights,
+        weight_kind=plan.weight_kind,
+        loss=method.loss,
+        firth=method.firth,
         cov=plan.cov,
         dtype=plan.dtype.type.__name__,
+        result_dtype=plan.dtype.type.__name__,
         device=device,
+        call=Call(plan.solver, plan.max_iter, method.rules.line_search, allows_firth),
     )

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_EVENTS = {"yes", "y", "true", "t", "positive", "success", "case", "present", "high", "ja"}
+_EVENTS = {"yes", "y", "true", "t", "positive", "success", "case", "present", "high", "ja", "+"}
 _NON_EVENTS = {"no", "n", "false", "f", "negative", "failure", "control", "absent", "low", "nein"}
+_NON_EVENTS |= {"-", "−", "–"}
 _NEGATION = re.compile(r"^((not|non|no)[ _-]?|un|in|dis)")
+_MINUS_TO_PLUS = str.maketrans("-−–", "+++")
 
 
 class Outcome(NamedTuple):
@@ -61,6 +63,38 @@ def encode_outcome(
     ], Outcome(name, labels)
 
 
+def declared_event(y: Any) -> Any:
+    """The event that the order of y's categories names, or None if it leaves that open.
+
+    Ordered categories always do. Unordered ones do only where the alphabet would otherwise decide.
+    """
+    if type(y) is np.ndarray:
+        return None
+    if getattr(y, "shape", ())[1:] == (1,) and hasattr(y, "iloc"):
+        y = y.iloc[:, 0]
+    dtype = getattr(y, "dtype", getattr(y, "type", None))
+    ordered = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")
+    if not ordered and type(dtype).__name__ != "CategoricalDtype":
+        return None
+    import pandas as pd
+
+    values = pd.Categorical(y.to_pandas() if hasattr(y, "to_pandas") else y)
+    levels = values.remove_unused_categories().categories.tolist()
+    return last_level(values.categories.tolist() if len(levels) < 2 else levels, bool(ordered))
+
+
+def last_level(levels: list[Any], ordered: bool) -> Any:
+    """`declared_event`, from the levels in their declared order."""
+    keys = list(dict.fromkeys(map(_key, levels)))
+    if len(keys) != 2:
+        return None
+    if not ordered:
+        words = all(isinstance(key, str) for key in keys)
+        if not words or levels == sorted(levels) or len({_merit(key, keys) for key in keys}) > 1:
+            return None
+    return levels[-1]
+
+
 def _distinct(y: np.ndarray) -> tuple[list[Any], np.ndarray]:
     if y.dtype != object:
         values, codes = np.unique(y, return_inverse=True)
@@ -72,7 +106,7 @@ def _distinct(y: np.ndarray) -> tuple[list[Any], np.ndarray]:
     return items, codes.reshape(y.shape)
 
 
-def _key(value: Any) -> float | str | None:
+def _key(value: Any) -> float | int | str | None:
     """What two spellings of one value have in common. None marks a missing value."""
     text = value.decode() if isinstance(value, bytes) else str(value)
     text = text.strip().casefold()
@@ -80,6 +114,8 @@ def _key(value: Any) -> float | str | None:
         number = float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:
         return None if value is None or not text else text
+    if abs(number) >= 2**53 and text.lstrip("+-").isdecimal():
+        return int(text)  # as floats, neighbours would be one value
     return number if np.isfinite(number) else None
 
 
@@ -92,14 +128,16 @@ def _natural_event(keys: list[Any], name: str) -> Any:
         )
     if len(keys) == 1 and keys[0] in _NON_EVENTS | {0}:
         return None
-    if all(isinstance(key, float) for key in keys):
+    if all(isinstance(key, int | float) for key in keys):
         return max(keys)
+    return max(keys, key=lambda key: (_merit(key, keys), str(key)))
 
-    def rank(key: Any) -> tuple[int, str]:
-        negated = _NEGATION.sub("", str(key)) in set(keys) - {key}
-        return (key in _EVENTS) - (key in _NON_EVENTS or negated), str(key)
 
-    return max(keys, key=rank)
+def _merit(key: Any, keys: list[Any]) -> int:
+    """1 for a word that names an event, −1 for one that denies it, and otherwise 0."""
+    opposites = {_NEGATION.sub("", str(key)), str(key).translate(_MINUS_TO_PLUS)}
+    negated = bool(opposites & (set(keys) - {key}))
+    return (key in _EVENTS) - (key in _NON_EVENTS or negated)
 
 
 def _too_many(name: str, values: list[Any], keys: list[Any], codes: np.ndarray) -> str:

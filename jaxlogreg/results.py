@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxlogreg import prediction, summary
 from jaxlogreg.about import About
+from jaxlogreg.engine.plan import is_sampled
 from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.status import Status
 
@@ -24,14 +25,23 @@ class History(NamedTuple):
     coef: np.ndarray
 
 
+def without_misnamed(estimates: Estimates, about: About) -> Estimates:
+    """A dropped number leaves a smaller model, but a dropped level changes what the others mean."""
+    if estimates.null_space is not None:
+        estimates.withhold(about.categorical)
+    return estimates
+
+
 class Results:
     """The fields that `Fit` and `Fits` share. On `Fits`, each has the batch as a leading axis."""
 
     def __init__(self, estimates: Estimates, about: About) -> None:
+        if about.dtype == "float32" and (estimates.promoted != 0).all():
+            about = about._replace(dtype="float64")
         self.estimates, self.about = estimates, about
 
     def _shaped(self, values: np.ndarray) -> Any:
-        return values.astype(self.about.dtype) if values.dtype.kind == "f" else values
+        return values.astype(self.about.result_dtype) if values.dtype.kind == "f" else values
 
     @property
     def names(self) -> list[str]:
@@ -58,6 +68,26 @@ class Results:
         return self._shaped(np.sqrt(np.where(np.isfinite(self.estimates.coef), variance, np.nan)))
 
     @property
+    def lacks_errors(self) -> np.ndarray:
+        """Where there is an estimate, but the clusters or sampled rows cannot give its error."""
+        reached = self._shaped(self.estimates.status[:, None] < Status.NOT_CONVERGED)
+        return reached & np.isfinite(self.coef) & np.isnan(self.stderr)
+
+    @property
+    def _sampled(self) -> np.ndarray:
+        return is_sampled(self.about.weight_kind, self.about.cov, self.estimates.uneven_weights)
+
+    @property
+    def weight_kind(self) -> Any:
+        """What the weights were taken for: "counts" or "sampling"."""
+        return self._shaped(np.where(self._sampled, "sampling", "counts"))
+
+    def _likelihood(self, values: np.ndarray) -> Any:
+        """Sampling weights have no scale, so they count as if they averaged one."""
+        out = self.estimates
+        return self._shaped(np.where(self._sampled, values * (out.n_rows / out.n_obs), values))
+
+    @property
     def cost(self) -> Any:
         """J at the coefficients, penalty included; its infimum if the data are separated."""
         return self._shaped(self.estimates.cost)
@@ -65,12 +95,12 @@ class Results:
     @property
     def loglik(self) -> Any:
         """Σ w [y log h + (1 − y) log(1 − h)], without any penalty."""
-        return self._shaped(self.estimates.loglik)
+        return self._likelihood(self.estimates.loglik)
 
     @property
     def null_loglik(self) -> Any:
         """The log-likelihood with only the intercept and the offset."""
-        return self._shaped(self.estimates.null_loglik)
+        return self._likelihood(self.estimates.null_loglik)
 
     @property
     def n_iter(self) -> Any:
@@ -82,25 +112,47 @@ class Results:
         return self._shaped(self.estimates.n_obs)
 
     @property
+    def n_rows(self) -> Any:
+        """The number of rows that have weight. Zero if it is not known."""
+        return self._shaped(np.nan_to_num(self.estimates.n_rows).astype(int))
+
+    @property
+    def n_clusters(self) -> Any:
+        """G, the number of clusters that have weight. Zero without clusters."""
+        return self._shaped(np.nan_to_num(self.estimates.n_clusters).astype(int))
+
+    @property
     def rank(self) -> Any:
         """The number of coefficients, less those dropped as redundant."""
         return self._shaped((self.estimates.aliased == 0).sum(1))
 
     @property
     def deviance(self) -> Any:
-        return self._shaped(2 * (self.estimates.saturated_loglik - self.estimates.loglik))
+        return self._likelihood(2 * (self.estimates.saturated_loglik - self.estimates.loglik))
 
     @property
     def null_deviance(self) -> Any:
-        return self._shaped(2 * (self.estimates.saturated_loglik - self.estimates.null_loglik))
+        return self._likelihood(2 * (self.estimates.saturated_loglik - self.estimates.null_loglik))
 
     @property
     def aic(self) -> Any:
-        return 2 * self.rank - 2 * self.loglik
+        """NaN with sampling weights, like `bic`."""
+        return self._criterion(2)
 
     @property
     def bic(self) -> Any:
-        return np.log(self.n_obs) * self.rank - 2 * self.loglik
+        return self._criterion(np.log(self.estimates.n_obs))
+
+    def _criterion(self, price: Any) -> Any:
+        value = price * (self.estimates.aliased == 0).sum(1) - 2 * self.estimates.loglik
+        return self._shaped(np.where(self._sampled, np.nan, value))
+
+    @property
+    def _degrees_of_freedom(self) -> np.ndarray | None:
+        """G − 1 for t, or None for the normal, as with a version 1 file, which lacks G."""
+        if self.about.cov != "cluster" or np.isnan(self.estimates.n_clusters).all():
+            return None
+        return self._shaped(self.estimates.n_clusters[:, None] - 1)
 
     @property
     def z(self) -> np.ndarray:
@@ -112,7 +164,11 @@ class Results:
 
     @property
     def p_values(self) -> np.ndarray:
-        """Two-sided Wald p-values, accurate down to 1e-300. NaN for an L2 fit."""
+        """Two-sided Wald p-values, accurate down to 1e-300: by t with clusters, NaN with L2."""
+        if (freedom := self._degrees_of_freedom) is not None:
+            from scipy.special import stdtr
+
+            return 2 * stdtr(freedom, -abs(self.z).astype(float))
         # SciPy takes longer to import than math.erfc takes over a million values.
         z = abs(self.z).astype(float) / 2**0.5
         return np.reshape(list(map(math.erfc, z.ravel().tolist())), z.shape)
@@ -125,19 +181,29 @@ class Results:
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Wald intervals, shaped (..., coefficients, 2)."""
         half = summary.normal_quantile(level) * self.stderr
+        if (freedom := self._degrees_of_freedom) is not None:
+            from scipy.special import stdtrit
+
+            half = -stdtrit(freedom, (1 - level) / 2) * self.stderr
         return np.stack([self.coef - half, self.coef + half], axis=-1)
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        """P(y = event) for each row. A data frame's columns are matched by name."""
-        return self._shaped(prediction.probabilities(self.estimates, self.about, X, offset))
+        """P(y = event) for each row. A data frame's columns are matched by name.
+
+        A row gets NaN if it misses a value or, with a warning, if the data say nothing about it.
+        """
+        found = prediction.probabilities(self.estimates, self.about, X, offset)
+        return self._shaped(found.announced())
 
     def predict_logit(self, X: Any, offset: Any = None) -> np.ndarray:
         """Xθ + offset for each row; ±inf along a separating direction."""
-        return self._shaped(prediction.logits(self.estimates, self.about, X, offset))
+        return self._shaped(prediction.logits(self.estimates, self.about, X, offset).announced())
 
     def predict(self, X: Any, *, offset: Any = None, threshold: float = 0.5) -> np.ndarray:
         """The event's label where its probability reaches the threshold, else the other."""
-        return prediction.labels(self.predict_proba(X, offset), self.about, threshold)
+        found = prediction.probabilities(self.estimates, self.about, X, offset)
+        labels = prediction.labels(found, self.about, threshold).announced()
+        return labels[0] if isinstance(self, Fit) else labels
 
     def _columns(self, level: float) -> dict[str, np.ndarray]:
         lower, upper = np.moveaxis(self.conf_int(level), -1, 0)
@@ -160,7 +226,7 @@ class Fit(Results):
         """None unless the fit was made with history=True."""
         if self.estimates.history is None:
             return None
-        path = np.array(self.estimates.history[0], self.about.dtype).reshape(
+        path = np.array(self.estimates.history[0], self.about.result_dtype).reshape(
             -1, 1 + len(self.names)
         )
         return History(path[:, 0], path[:, 1:])
@@ -210,7 +276,7 @@ class Fits(Results):
         padded = np.full(
             (len(self), max(map(len, paths), default=0), 1 + len(self.names)),
             np.nan,
-            self.about.dtype,
+            self.about.result_dtype,
         )
         for row, path in zip(padded, paths, strict=True):
             row[: len(path)] = np.reshape(path, (-1, row.shape[1]))

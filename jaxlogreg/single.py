@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg import inputs, placement, summary
+from jaxlogreg import advice, inputs, placement
 from jaxlogreg.about import About
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.solve import solve
 from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.stacked import Stacked
+from jaxlogreg.engine.streamed import InMemory
 from jaxlogreg.objective import Loss, logistic_loss
 from jaxlogreg.options import describe, make_plan, read_options
-from jaxlogreg.results import Fit
+from jaxlogreg.results import Fit, without_misnamed
 from jaxlogreg.status import FitWarning, Status
 
 
@@ -23,6 +25,7 @@ def fit(
     offset: Any = None,
     *,
     data: Any = None,
+    weight_kind: str | None = None,
     intercept: bool = True,
     l2: float = 0.0,
     firth: bool = False,
@@ -47,9 +50,11 @@ def fit(
     Args:
         X: an (n, p) array, a data frame, or a formula such as "admit ~ gre + C(rank)".
         y: n labels of any two values, or proportions in [0, 1]. After a formula, the data frame.
-        weights: how many times each row counts. With a data frame, it may name a column.
+        weights: how much each row counts. With a data frame, it may name a column.
         offset: a known part of each row's logit. With a data frame, it may name a column.
         data: the data frame of a formula, if it is not passed second.
+        weight_kind: "counts" of repeats, or "sampling" weights, which get sandwich errors. By
+            default counts, unless one is not whole and errors are robust or clustered.
         intercept: add one, first in `coef` and `init`. It is never penalised.
         l2: adds ½ l2 Σθ² to the mean loss.
         firth: use Firth's penalty, whose estimates are finite even for separated data.
@@ -93,6 +98,7 @@ def fit(
             line_search=line_search,
             history=history,
             cov=cov,
+            weight_kind=weight_kind,
             clustered=cluster is not None,
             has_offset=given.offset is not None,
             dtype=dtype,
@@ -100,14 +106,9 @@ def fit(
         )
         source, place = placement.one_source(given, plan, devices, chosen=device is not None)
         agree(about, plan, penalty, init)
-    return fit_source(
-        source,
-        plan,
-        penalty,
-        init,
-        describe(about, plan, place),
-        given.kept,
-    )
+    in_memory = isinstance(source, Stacked) or type(source) is InMemory
+    about = describe(about, plan, place, given.weights is not None, in_memory)
+    return fit_source(source, plan, penalty, init, about, given.kept)
 
 
 def fit_source(
@@ -119,40 +120,32 @@ def fit_source(
     kept: np.ndarray | None = None,
 ) -> Fit:
     """Fit, then raise or warn as the status asks, on behalf of the caller's caller."""
-    result = Fit(solve(source, plan, l2, init), about)
-    if not result.estimates.status[0]:
+    result = Fit(without_misnamed(solve(source, plan, l2, init), about), about)
+    if not result.estimates.status[0] and (
+        plan.cov == "classical" or not result.lacks_errors.any()
+    ):
         return result
     if result.status == Status.INVALID:
         fault = placement.any_process(source, inputs.first_fault(source, about.features, kept))
         raise ValueError(
             fault or "weights are all zero, or their sum overflows, so there is nothing to fit"
         )
-    message = summary.trouble(result)
-    if plan.iterate is not None:
-        newton = Fit(
-            solve(
-                source,
-                make_plan(
-                    intercept=plan.intercept, loss=plan.method.loss, has_offset=plan.has_offset
-                ),
-                l2,
-                None,
-            ),
-            about,
+    by_newton = None
+    if plan.iterate is not None and result.status == Status.NOT_CONVERGED:
+        ours = make_plan(
+            intercept=plan.intercept, loss=plan.method.loss, has_offset=plan.has_offset
         )
-        if newton.status in (Status.SEPARATED, Status.RANK_DEFICIENT):
-            message = (
-                f"{message.partition(' Raise')[0]} Newton's method finds why:"
-                f" {summary.trouble(newton)}"
-            )
+        by_newton = Fit(solve(source, ours, l2, None), about._replace(cov="classical"))
+    message = advice.trouble(result, by_newton)
     if about.intercept and _has_own_ones(source, result):
-        message += " X has a constant column already: remove it, or pass intercept=False."
+        option = "fit_intercept" if about.call.estimator else "intercept"
+        message += f" X has a constant column already: remove it, or pass {option}=False."
     warnings.warn(message, FitWarning, stacklevel=3)
     return result
 
 
 def _has_own_ones(source: Source, result: Fit) -> bool:
-    suspects = np.flatnonzero(result.estimates.aliased[0, 1:])
+    suspects = np.flatnonzero((result.estimates.aliased[0] * ~result.about.categorical)[1:])
     return bool(len(suspects)) and bool(
         source.fold(lambda rows: (rows.X[0][:, suspects] == 1).all(0), np.logical_and).any()
     )

@@ -1,5 +1,6 @@
 """A scikit-learn classifier. It needs the `sklearn` extra."""
 
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +10,21 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxlogreg import inputs, single
+from jaxlogreg import alignment, inputs, placement, single
+from jaxlogreg.engine.coordinates import counted, movement
+from jaxlogreg.options import describe, read_options
+from jaxlogreg.results import Fit
+
+_CERTAIN = 20.0  # the least logit that `coef_` gives a separated row: 2e-9 from its label
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):
     """Binary logistic regression with scikit-learn's defaults, solved to full precision.
 
     `C` means what it does there: l2 = 1 / (C Σw), and `C=inf` is no penalty. After `fit`,
-    `result_` is the `jaxlogreg.Fit`, with the status and standard errors. In `coef_`, a dropped
-    column counts as zero, and a separated one is ±inf or NaN.
+    `result_` is the `jaxlogreg.Fit`, with the status and standard errors. Predictions come
+    from `coef_` and `intercept_`, which are always finite: a dropped column counts as zero, and
+    separated data get a point far along the separating direction.
     """
 
     def __init__(
@@ -38,6 +45,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if not self.C > 0:
             raise ValueError(f"C must be positive, not {self.C!r}")
+        _refuse_reordered(X, y, sample_weight)
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32])
         check_classification_targets(y)
         if (kind := type_of_target(y, input_name="y")) != "binary":
@@ -56,24 +64,22 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             weights = each[labels] * (1 if weights is None else weights)
         total = len(y) if weights is None else float(weights.sum(dtype=float))
         l2 = 1 / (self.C * total) if total > 0 else 0.0
-        self.result_ = single.fit(
-            X,
-            labels,
-            weights,
-            intercept=self.fit_intercept,
-            l2=l2,
-            tol=self.tol,
-            max_iter=self.max_iter,
+        data = inputs.dataset(X, labels, weights, intercept=self.fit_intercept)
+        plan, penalty, _ = read_options(
+            data.about, None, l2, None, tol=self.tol, max_iter=self.max_iter
         )
-        about = self.result_.about
-        if hasattr(self, "feature_names_in_"):
-            about = about._replace(
-                names=about.names[: about.intercept] + tuple(self.feature_names_in_)
-            )
-        self.result_.about = about._replace(
-            outcome=about.outcome._replace(labels=tuple(self.classes_.tolist()))
+        source, device = placement.one_source(data, plan, [], chosen=False)
+        about = describe(data.about, plan, device, weights is not None)
+        about = about._replace(
+            names=(
+                *about.names[: about.intercept],
+                *getattr(self, "feature_names_in_", about.features),
+            ),
+            outcome=about.outcome._replace(labels=tuple(self.classes_.tolist())),
+            call=about.call._replace(allows_firth=False, estimator=True),
         )
-        coef = np.where(self.result_.estimates.aliased[0] > 0, 0, self.result_.coef)
+        self.result_ = single.fit_source(source, plan, penalty, None, about)
+        coef = _finite_coefficients(self.result_, data)
         self.intercept_ = coef[:1] if self.fit_intercept else np.zeros(1)
         self.coef_ = coef[None, int(self.fit_intercept) :]
         self.n_iter_ = np.array([self.result_.n_iter])
@@ -81,9 +87,12 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.result_.predict_logit(
-            validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
-        )
+        X = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
+        return X @ self.coef_[0] + self.intercept_[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        _refuse_reordered(X, y, sample_weight)
+        return super().score(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return expit(np.outer(self.decision_function(X), [-1, 1]))
@@ -99,3 +108,32 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _refuse_reordered(X: Any, y: Any, sample_weight: Any) -> None:
+    """scikit-learn matches rows by position, and its scripts often renumber X alone.
+
+    So only the same labels in another order are refused: that alone can be read in two ways.
+    """
+    given = {"X": X, "y": y, "sample_weight": sample_weight}
+    labels = {name: alignment.row_labels(value) for name, value in given.items()}
+    for (first, a), (second, b) in combinations(labels.items(), 2):
+        if (
+            a is not None
+            and b is not None
+            and not a.equals(b)
+            and a.symmetric_difference(b, sort=False).empty
+        ):
+            alignment.check_labels({first: a, second: b})
+
+
+def _finite_coefficients(fit: Fit, data: inputs.Dataset) -> np.ndarray:
+    """The finite part, plus enough of any separating direction to make its rows certain."""
+    out, distance = fit.estimates, 0.0
+    for rows in data.rows().parts(2**14) if out.direction.any() else ():
+        columns, weights = counted(rows, fit.about.intercept)
+        moves = movement(out.direction[:, None], columns)[0, 0]
+        moved = (moves != 0) & (weights[0] > 0)
+        margins = np.sign(moves) * (out.finite_part[0] @ columns[0])
+        distance = ((_CERTAIN - margins[moved]) / abs(moves[moved])).max(initial=distance)
+    return out.finite_part[0] + distance * out.direction[0]

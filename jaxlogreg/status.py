@@ -25,4 +25,4 @@ class Status(IntEnum):
 
 
 class FitWarning(UserWarning):
-    """A fit ended with a status other than CONVERGED."""
+    """A fit did not simply converge, or the data cannot give an error or a prediction."""

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.about import About
-from jaxlogreg.core import records
+from jaxlogreg.about import About, Call
 from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.files import write_atomically
 from jaxlogreg.frames.encoding import Encoding, Factor
@@ -20,19 +19,35 @@ from jaxlogreg.outcome import Outcome
 from jaxlogreg.results import Fit
 from jaxlogreg.status import Status
 
-FORMAT, VERSION = "jaxlogreg model", 1
+FORMAT, VERSION = "jaxlogreg model", 2
 
 _SETTINGS = {
     "intercept": bool,
     "rows_dropped": int,
     "has_offset": bool,
     "offset_column": str | None,
+    "has_weights": bool,
+    "weights_column": str | None,
+    "weight_kind": str | None,
     "firth": bool,
     "cov": str,
     "dtype": str,
+    "result_dtype": str,
     "device": str,
 }
-_NUMBERS = [name for name, _ in records.ESTIMATES if name != "status"]
+_CALL = {
+    "solver": str,
+    "max_iter": int,
+    "line_search": bool,
+    "allows_firth": bool,
+    "estimator": bool,
+}
+_COUNTS = ("n_iter", "n_rows", "uneven_weights", "n_clusters")
+_NUMBERS = (
+    *("coef", "finite_part", "direction", "aliased", "finite_cov"),
+    *("cost", "loglik", "null_loglik", "saturated_loglik", "n_obs", "l2", *_COUNTS),
+)
+"""The file's own list. A change to it, or to the tables above, needs a new version."""
 
 
 def save(fit: Fit, path: str | PathLike[str]) -> None:
@@ -51,11 +66,15 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         "names": fit.names,
         "outcome": {"name": about.outcome.name, "event": event, "other": other},
         **{name: _plain(getattr(fit.estimates, name)[0].tolist()) for name in _NUMBERS},
+        "null_space": _null_vectors(fit.estimates),
+        "column_checksums": None if about.checksums is None else _plain(about.checksums.tolist()),
         "settings": {name: getattr(about, name) for name in _SETTINGS},
+        "call": {name: getattr(about.call, name) for name in _CALL},
         "design": (
             encoding
             and {
                 "terms": [[factor._asdict() for factor in term] for term in encoding.terms],
+                "term_of_column": encoding.term_of_column,
                 "levels": encoding.levels,
                 "transforms": _plain(encoding.state),
             }
@@ -64,6 +83,15 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
     text = json.dumps(model | {"sha256": _checksum(model)}, indent=1, allow_nan=False)
     with write_atomically(path) as temporary:
         temporary.write_text(text + "\n")
+
+
+def _null_vectors(estimates: Estimates) -> list[Any] | None:
+    """For each dropped column, the [place, value] pairs of its null vector. None if not known."""
+    dropped = np.flatnonzero(estimates.aliased[0])
+    if estimates.null_space is None:
+        return None if len(dropped) else []
+    vectors = estimates.null_space[0].T[dropped]
+    return _plain([[[j, vector[j]] for j in np.flatnonzero(vector)] for vector in vectors])
 
 
 def load(path: str | PathLike[str]) -> Fit:
@@ -84,24 +112,56 @@ def load(path: str | PathLike[str]) -> Fit:
         )
     try:
         stated = model.pop("sha256")
-        fit = _restore(model)
+        fit = _restore(_from_version_1(model) if version == 1 else model)
         if stated != _checksum(model):
             raise ValueError("its contents do not match its checksum")
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}") from None
     return fit
 
 
+def _from_version_1(model: dict[str, Any]) -> dict[str, Any]:
+    """What version 1 did not record is unknown, and its weights were always counts."""
+    weights = {"has_weights": False, "weights_column": None, "weight_kind": "counts"}
+    return model | {
+        "version": 2,
+        **dict.fromkeys(("n_rows", "uneven_weights", "n_clusters"), "nan"),
+        "null_space": None,
+        "column_checksums": None,
+        "settings": model["settings"] | weights | {"result_dtype": model["settings"]["dtype"]},
+        "call": Call(allows_firth=model["settings"]["cov"] == "classical")._asdict(),
+        "design": model["design"] and model["design"] | {"term_of_column": None},
+    }
+
+
+def _typed(values: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
+    for name, kind in types.items():
+        if not isinstance(values[name], kind) or (kind is int and not 0 <= values[name] < 2**63):
+            raise ValueError(f"its setting {name!r} is not valid")
+    return {name: values[name] for name in types}
+
+
 def _restore(model: dict[str, Any]) -> Fit:
     names, outcome = tuple(model["names"]), model["outcome"]
     check_coefficients(len(names))
-    settings = {name: model["settings"][name] for name in _SETTINGS}
-    typed = all(isinstance(settings[name], kind) for name, kind in _SETTINGS.items())
-    if model["version"] != VERSION or not typed or settings["dtype"] not in ("float32", "float64"):
+    settings, checksums = _typed(model["settings"], _SETTINGS), model["column_checksums"]
+    dtypes = {settings["dtype"], settings["result_dtype"]}
+    if model["version"] != VERSION or not dtypes <= {"float32", "float64"}:
         raise ValueError("its version or settings are not valid")
     about = About(
-        names, outcome=Outcome(outcome["name"], (outcome["other"], outcome["event"])), **settings
+        names,
+        outcome=Outcome(outcome["name"], (outcome["other"], outcome["event"])),
+        call=Call(**_typed(model["call"], _CALL)),
+        checksums=None if checksums is None else np.array(checksums, float).reshape(len(names)),
+        **settings,
     )
     if (design := model["design"]) is not None:
         terms = [[Factor(**factor) for factor in term] for term in design["terms"]]
@@ -111,7 +171,11 @@ def _restore(model: dict[str, Any]) -> Fit:
             design["levels"],
             _rich(design["transforms"]),
             list(about.features),
+            design["term_of_column"],
         )
+        places = encoding.term_of_column
+        if places and (len(places) != len(about.features) or set(places) - set(range(len(terms)))):
+            raise ValueError("its columns do not match its terms")
         if not all(
             isinstance(name, str) for name in encoding.columns
         ):  # this also checks each term
@@ -124,6 +188,15 @@ def _restore(model: dict[str, Any]) -> Fit:
         if values.shape != place.shape[1:]:
             raise ValueError(f"{name} has shape {values.shape}, but there are {len(names)} names")
         place[0] = values
+        if name in _COUNTS and not (0 <= values < 2**53 or (np.isnan(values) and name != "n_iter")):
+            raise ValueError(f"{name} is {values:g}, which is not a count")
+    estimates.promoted[0] = 0  # the settings name the precision that finished the fit
+    if model["null_space"]:
+        estimates.null_space = np.zeros((1, len(names), len(names)))
+        dropped = np.flatnonzero(estimates.aliased[0])
+        for column, pairs in zip(dropped, model["null_space"], strict=True):
+            for place, value in pairs:
+                estimates.null_space[0, place, column] = value
     return Fit(estimates, about)
 
 

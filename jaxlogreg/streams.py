@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg import inputs, placement
+from jaxlogreg import alignment, inputs, placement
 from jaxlogreg.about import About
 from jaxlogreg.engine.chunked import Chunked
 from jaxlogreg.engine.processes import Joined
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import host
 from jaxlogreg.options import describe, read_options
-from jaxlogreg.outcome import Outcome, merge_outcomes
+from jaxlogreg.outcome import Outcome, declared_event, merge_outcomes
 from jaxlogreg.results import Fit
 from jaxlogreg.single import fit_source
 
@@ -60,7 +60,7 @@ def fit_chunks(
         chunked = Chunked(reader.read, len(reader.about.features))
         chunked.totals()  # the first pass, which also checks every chunk
         agree(reader.about, plan, penalty, init)
-    about = describe(reader.about, plan, "cpu")
+    about = describe(reader.about, plan, "cpu", reader.has_weights, in_memory=False)
     return fit_source(
         Joined(chunked, False) if placement.spans_processes(devices) else chunked,
         plan,
@@ -85,8 +85,11 @@ class _Reader:
         if first is None:
             raise ValueError("source is empty: it has no rows")
         self.begun: Iterator[Any] | None = chain([first], begun)
-        X, _, _, offset = self._parts(first)
-        self.has_offset = offset is not None
+        X, y, _, offset = self._parts(first)
+        self.has_offset, self.has_weights = offset is not None, False
+        self.columns = alignment.column_labels(X)
+        if event is None:
+            self.event = declared_event(y)
         if inputs.is_frame(X):
             from jaxlogreg.frames.columns import Frame
             from jaxlogreg.frames.encoding import Encoding
@@ -99,9 +102,10 @@ class _Reader:
         else:
             self.design = lambda X: np.asarray(inputs.design(X))
             about = About.of_arrays(self.design(X).shape[1], intercept)
-        name = getattr(first[1], "name", None)
+        name = getattr(y, "name", None)
         self.about = about._replace(
-            outcome=Outcome(name if isinstance(name, str) else "y", (None, None))
+            outcome=Outcome(name if isinstance(name, str) else "y", (None, None)),
+            checksums=inputs.column_checksums(self.design(X), about.intercept),
         )
         inputs.check_size(1, len(about.names))
 
@@ -140,7 +144,10 @@ class _Reader:
         self.fingerprint = count, digest  # type: ignore[assignment]
 
     def _rows(self, X: Any, y: Any, weights: Any, offset: Any) -> Rows:
-        X, known = self.design(X), self.about.outcome
+        alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
+        self.columns = self.columns or alignment.column_labels(X)
+        self.has_weights |= weights is not None
+        X, known = self.design(alignment.same_columns("X", X, self.columns)), self.about.outcome
         n, p = X.shape
         if p != len(self.about.features):
             raise ValueError(

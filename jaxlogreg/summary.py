@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxlogreg.advice import trouble
 from jaxlogreg.objective import logistic_loss
 from jaxlogreg.status import Status
-from jaxlogreg.text import Report, counted, listed, printable, table
+from jaxlogreg.text import Report, counted, printable, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,37 +35,6 @@ def status_column(status: np.ndarray) -> "pd.Categorical":
     return pd.Categorical.from_codes(status, [kind.name for kind in Status])
 
 
-def trouble(fit: "Fit") -> str:
-    """Why the fit did not simply converge, and what to try. Empty if it did."""
-    names, aliased = np.array(fit.names, object), fit.estimates.aliased[0] > 0
-    sentences = []
-    if fit.status == Status.SEPARATED:
-        lost = names[~np.isfinite(fit.coef) & ~aliased]
-        remedy = "Both outcomes must occur for a finite fit, or use firth=True."
-        if fit.null_loglik < 0 and not fit.estimates.l2[0]:
-            remedy = "Use firth=True or l2 for finite estimates."
-        sentences.append(
-            f"The data are separated, so there is no finite estimate for {listed(lost)}. {remedy}"
-        )
-    if aliased.any():
-        sentences.append(
-            f"Dropped {listed(names[aliased])}, which earlier columns determine. Remove the"
-            " redundant columns, or use l2."
-        )
-    if fit.status == Status.NOT_CONVERGED:
-        sentences.append(
-            f"Not converged after {counted(fit.n_iter, 'step')}: the coefficients are the last"
-            " iterate, not an optimum."
-        )
-        if fit.about.loss is logistic_loss:
-            sentences.append("Raise max_iter, or use the default solver and line search.")
-        else:
-            sentences.append(
-                "This loss may have no minimum here, as when the data are separated. Try l2."
-            )
-    return " ".join(sentences)
-
-
 def of_fit(fit: "Fit", level: float) -> Report:
     about, l2, steps = fit.about, fit.estimates.l2[0], counted(fit.n_iter, "step")
     model = "Firth logistic regression" if about.firth else "Logistic regression"
@@ -75,15 +45,17 @@ def of_fit(fit: "Fit", level: float) -> Report:
         if about.rows_dropped
         else ""
     )
+    sampled = fit.weight_kind == "sampling"
+    size = fit.n_rows if sampled else fit.n_obs
     lines = [
         f"{model} of {printable(about.outcome.name)}, event = {fit.event!r}",
-        f"{fit.status} after {steps} on {fit.n_obs:,.12g} observations{dropped}",
+        f"{fit.status} after {steps} on {size:,.12g} observations{dropped}",
         "",
     ]
     columns = {"coef": (fit.coef, ".6g"), "stderr": (fit.stderr, ".4g")}
     if not l2:
         lower, upper = fit.conf_int(level).T
-        columns |= {"z": (fit.z, ".2f"), "p": (fit.p_values, ".3g")}
+        columns |= {"t" if fit.n_clusters else "z": (fit.z, ".2f"), "p": (fit.p_values, ".3g")}
         columns |= {
             f"{50 * (1 - level):g}%": (lower, ".4g"),
             f"{50 * (1 + level):g}%": (upper, ".4g"),
@@ -104,9 +76,17 @@ def of_fit(fit: "Fit", level: float) -> Report:
             " and are left out."
         ]
     else:
-        lines.append(f"AIC {fit.aic:.6g}, BIC {fit.bic:.6g}")
+        lines += [] if sampled else [f"AIC {fit.aic:.6g}, BIC {fit.bic:.6g}"]
         notes = []
-    if about.cov != "classical":
+    if about.has_weights or sampled:
+        rows = f"{counted(fit.n_rows, 'row')}, Σw = {fit.n_obs:,.12g}"
+        notes.append(f"Sampling weights: {rows}." if sampled else f"Weights are counts: {rows}.")
+    if fit.n_clusters:
+        notes.append(
+            f"Cluster errors from {counted(fit.n_clusters, 'cluster')}, so t has"
+            f" {counted(fit.n_clusters - 1, 'degree')} of freedom."
+        )
+    elif about.cov != "classical":
         notes.append("Robust (HC0) errors." if about.cov == "robust" else "Cluster errors.")
     lines += [textwrap.fill(note, 90) for note in (*notes, trouble(fit)) if note]
     return Report("\n".join(lines))
@@ -120,6 +100,15 @@ def of_fits(fits: "Fits") -> Report:
     ]
     if about.rows_dropped:
         lines.append(f"{counted(about.rows_dropped, 'row')} dropped for missing values")
+    if about.has_weights:
+        sampled = int((fits.weight_kind == "sampling").sum())
+        kinds = {0: "Weights are counts", len(fits): "Sampling weights"}
+        lines.append(
+            kinds.get(sampled, f"Sampling weights in {sampled:,} fits, counts in the rest")
+        )
+    if about.cov == "cluster" and len(counts_of_clusters := fits.n_clusters[fits.n_clusters > 0]):
+        ends = dict.fromkeys(f"{end(counts_of_clusters):,}" for end in (min, max))
+        lines.append(f"Cluster errors from {' to '.join(ends)} clusters")
     estimated = np.isfinite(fits.coef) & (fits.status != Status.NOT_CONVERGED)[:, None]
     rows = []
     for name, values, known in zip(fits.names, fits.coef.T, estimated.T, strict=True):

@@ -229,7 +229,7 @@ def test_keywords_reach_only_the_functions_that_take_them():
 
     def spy(theta, X, y, **keywords):
         seen.append(keywords)
-        return gradient(theta, X, y, **keywords)
+        return gradient(theta, X, y) + keywords["l2"] * np.r_[0, theta[1:]]
 
     found = jlr.check_derivatives(X, y, spy, lambda t, X, y: hessian(t, X, y), l2=0.3)
     assert seen[0] == {"l2": 0.3}

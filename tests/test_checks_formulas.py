@@ -168,7 +168,11 @@ def datasets(seed=0):
         "everything": (
             [1e3 + a, 1e-6 * b, c],
             y,
-            {"weights": np.r_[0, 10 ** random.uniform(0, 6, N - 1)], "offset": a * b, "l2": 0.3},
+            {
+                "weights": np.r_[0, 10 ** random.uniform(0, 6, N - 1)],
+                "offset": a * b,
+                "l2": np.full(4, 0.3),
+            },
         ),
     }
     return {
@@ -229,7 +233,8 @@ SPARED = np.array([0, 0.3, 0.3, 0.3])
     [
         ({"l2": 0.3}, {}, "penalty is missing"),
         ({"l2": SPARED}, {"l2": 0.3}, "does not penalise θ[0]"),
-        ({"l2": 0.3}, {"l2": SPARED}, "missing on θ[0]"),
+        ({"l2": np.full(4, 0.3)}, {"l2": SPARED}, "missing on θ[0]"),
+        ({"l2": 0.3}, {"l2": 0.3}, "does not penalise θ[0]"),
         ({"l2": SPARED}, {"l2": SPARED[::-1]}, "missing on θ[3]"),
         ({"l2": SPARED}, {"l2": 2 * SPARED}, "penalty's term is 2 times"),
         ({"l2": 0.3}, {"l2": 0.3 / N}, "divided by m once too often"),

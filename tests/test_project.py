@@ -9,7 +9,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LAYERS = [
-    {"objective", "analytic", "precision", "status"},
+    {"objective", "analytic", "precision", "status", "text"}
+    | {"alignment", "cost_inputs", "forks", "snapshots"},
     {"core"},
     {"engine"},
     None,  # every other module

@@ -9,10 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlogreg import analytic, objective
 from jaxlogreg.checks.data import TITLES, Data
 from jaxlogreg.text import printable
 
 EPS = float(np.finfo(np.float64).eps)
+_TAKE_L2_AS_GIVEN = (objective.cost, analytic.cost, analytic.gradient, analytic.hessian)
+"""Our own functions know no intercept, so they are told each coefficient's l2."""
 
 
 class WrongForm(ValueError):
@@ -30,6 +33,8 @@ class Function:
             )
         self.function, self.data, self.order = function, data, order
         self.keywords = {k: v for k, v in data.given.items() if _accepts(function, k)}
+        if "l2" in self.keywords and function in _TAKE_L2_AS_GIVEN:
+            self.keywords["l2"] = data.l2
         self.eps = EPS
         """The precision of the coarsest dtype that it has returned."""
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from jaxlogreg import inputs
+from jaxlogreg import alignment, inputs
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.streamed import InMemory
 
@@ -22,8 +22,10 @@ class Data:
     def __init__(
         self, X: Any, y: Any, weights: Any, offset: Any, l2: Any, names: Sequence[str] | None
     ) -> None:
+        alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
+        l2 = alignment.in_order("l2", l2, alignment.column_labels(X))
         if names is None and inputs.is_frame(X):
-            names = list(X.columns)
+            names = alignment.column_labels(X) or list(X.columns)
         self.X = np.array(inputs.design(X), float)
         self.n, self.d = self.X.shape
         inputs.check_size(self.n, self.d)
@@ -40,6 +42,9 @@ class Data:
         self.weights = self.given.get("weights", np.ones(self.n))
         self.offset = self.given.get("offset", np.zeros(self.n))
         self.l2 = self.given.get("l2", 0.0) * np.ones(self.d)
+        if not np.ndim(l2):
+            # As in `fit`, one number penalises every coefficient but the intercept.
+            self.l2[np.flatnonzero((self.X == 1).all(0))[:1]] = 0
 
         rows = Rows(self.X[None], self.y[None], self.weights[None], self.offset[None], None, None)
         if fault := inputs.first_fault(InMemory(rows), self.names, None):

@@ -40,7 +40,8 @@ def check_derivatives(
         weights: how many times each row counts. Like `offset` and `l2`, it is passed by keyword,
             if given, to each function that has a parameter for it.
         offset: a known part of each row's logit.
-        l2: one number, or one for each coefficient.
+        l2: one number for each coefficient, or one for all but the intercept, as in `fit`. The
+            intercept is the first column of ones, if there is one.
         names: of the coefficients. By default a data frame's columns, or else θ[0], θ[1], ...
         seed: chooses the points.
     """

@@ -10,6 +10,7 @@ from typing import Any
 
 import jaxlogreg
 from jaxlogreg.cli import terminal
+from jaxlogreg.cli.faults import naming_the_line
 from jaxlogreg.cli.flags import Roles
 from jaxlogreg.cli.selection import Selection
 from jaxlogreg.tables.options import Reading
@@ -26,13 +27,19 @@ def run(
     import jax
     import numpy as np
 
-    from jaxlogreg.frames.model import from_formula
-    from jaxlogreg.outcome import encode_outcome
+    from jaxlogreg import inputs
 
-    X, y, extras, about, *_ = from_formula(
-        selection.model, selection.whole(), selection.extras, roles.intercept
-    )
-    y, outcome = encode_outcome(np.asarray(y), roles.event, about.outcome.name)
+    with naming_the_line(selection, roles.event):
+        given = inputs.dataset(
+            selection.model,
+            selection.whole(),
+            **selection.extras,
+            event=roles.event,
+            intercept=roles.intercept,
+        )
+        inputs.refuse_faults(given)
+    X, y, about = given.X, given.y, given.about
+    extras = {role: getattr(given, role) for role in selection.extras}
     if about.intercept:
         X = np.column_stack([np.ones(len(X)), X])
     # What the user's code prints must not mix with the report.
@@ -44,7 +51,7 @@ def run(
         return report.ok
     lines = [
         f"{path}: {len(X):,} rows used, {about.rows_dropped:,} dropped for missing values; "
-        f"the event is {outcome.labels[1]!r}",
+        f"the event is {about.outcome.labels[1]!r}",
         *(f"Note: left out {name!r}: {why}" for name, why in selection.left_out.items()),
         *(f"Note: {note}" for note in selection.table.notes),
     ]

@@ -54,6 +54,9 @@ def fit(
     l2: Annotated[float, option("Add ½ l2 Σθ² to the mean loss.", _FIT)] = 0.0,
     firth: Annotated[bool, switch("--firth", "Finite estimates even if separated.", _FIT)] = False,
     cov: Annotated[Literal["classical", "robust"], option("Standard errors.", _FIT)] = "classical",
+    weight_kind: Annotated[
+        Literal["counts", "sampling"] | None, option("What --weights holds.", _FIT)
+    ] = None,
     cluster: Annotated[str | None, option("Cluster the errors by this.", _FIT, "COL")] = None,
     solver: Annotated[Literal["newton", "gradient_descent"], option("", _FIT)] = "newton",
     learning_rate: Annotated[float | None, option("Descent's fixed step.", _FIT)] = None,
@@ -82,6 +85,7 @@ def fit(
         "l2": l2,
         "firth": firth,
         "cov": cov,
+        "weight_kind": weight_kind,
         "solver": solver,
         "learning_rate": learning_rate,
         "derivatives": derivatives,

@@ -47,7 +47,7 @@ class Roles:
     ] = None
     exclude: Annotated[Names, option("Leave these out of the default.", _MODEL, "COL,...")] = None
     formula: Annotated[str | None, option("Such as 'admit ~ gre + C(rank)'.", _MODEL)] = None
-    weights: Annotated[str | None, option("How many times each row counts.", _MODEL, "COL")] = None
+    weights: Annotated[str | None, option("How much each row counts.", _MODEL, "COL")] = None
     offset: Annotated[str | None, option("A known part of each logit.", _MODEL, "COL")] = None
     intercept: Annotated[bool, option("Fit an intercept.", _MODEL)] = True
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jaxlogreg.results import Fit
 
 _ADDED = ("probability", "predicted")
+_MOST_DOUBTS = 5
 
 
 def run(
@@ -41,15 +42,22 @@ def run(
     table = open_table(path, how, names, stream, verbatim=True)
     sources = {name: table.find(name) for name in (*names, offset) if name is not None}
     _expect_types(fit, table, sources, offset)
-    incomplete = 0
+    from jaxlogreg import prediction
+
+    incomplete, doubts = 0, dict[str, None]()
 
     def predictions() -> Iterator[pa.Table]:
         nonlocal incomplete
-        start = 0
+        start, unreadable = 0, True
         for raw in table.raw_chunks():
             typed = table.typed(raw, list(dict.fromkeys(sources.values())), start)
             data = {name: for_model(typed[source]) for name, source in sources.items()}
-            probability = _probabilities(fit, data, names, offset, len(raw))
+            rows = _arguments(fit, data, names, offset, len(raw))
+            found = prediction.probabilities(fit.estimates, fit.about, *rows)
+            probability, unreadable = found.values[0], unreadable and found.unreadable
+            doubts.update(dict.fromkeys(found.doubts))
+            if unreadable and not table.streamed:
+                break
             unknown = np.isnan(probability)
             start, incomplete = start + len(raw), incomplete + unknown.sum()
             labels = pa.array([None if x is None else str(x) for x in fit.about.outcome.labels])
@@ -60,11 +68,15 @@ def run(
             yield pa.table(
                 echoed | dict(zip(_ADDED, (probability, labels.take(chosen)), strict=True))
             )
+        if unreadable:
+            raise ValueError(next(iter(doubts)))
 
     write_csv(predictions(), out)
     notes = list(table.notes)
     if incomplete:
-        notes.append(f"{incomplete:,} rows have a missing or infinite value, so no probability")
+        cause = "" if doubts else "a missing or infinite value, so "
+        notes.append(f"{incomplete:,} rows have {cause}no probability")
+    notes += list(doubts)[:_MOST_DOUBTS]
     for note in notes:
         terminal.say(f"Note: {note}", aside=True)
 
@@ -90,16 +102,18 @@ def _expect_types(fit: "Fit", table: Table, sources: dict[str, str], offset: str
         table.expect_numbers(sources[name])
 
 
-def _probabilities(
+def _arguments(
     fit: "Fit", data: dict[str, Any], names: list[str], offset: str | None, rows: int
-) -> np.ndarray:
+) -> tuple[Any, Any]:
+    """X and the offset, as prediction takes them."""
+
     def numbers(name: str) -> np.ndarray:
         return data[name].cast(pa.float64(), safe=False).to_numpy()
 
     known = None if offset is None else numbers(offset)
     if fit.about.encoding is not None and names:
-        return fit.predict_proba(pa.table(data), known)
-    return fit.predict_proba(np.reshape(list(map(numbers, names)), (len(names), rows)).T, known)
+        return pa.table(data), known
+    return np.reshape(list(map(numbers, names)), (len(names), rows)).T, known
 
 
 def _apart(name: str, table: Table) -> str:

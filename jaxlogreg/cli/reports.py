@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from jaxlogreg.results import Fit, Fits
 
 _MOST_GROUPS = 50
-_FIELDS = ["coef", "stderr", "z", "p_values", "n_iter", "n_obs"]
+_FIELDS = ["coef", "stderr", "z", "p_values", "n_iter", "n_obs", "n_clusters", "weight_kind"]
 _FIELDS += ["loglik", "deviance", "null_deviance", "aic", "bic"]
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from jaxlogreg import limits
 from jaxlogreg.cli.selection import Selection, as_frame, is_categorical
-from jaxlogreg.outcome import encode_outcome
+from jaxlogreg.outcome import encode_outcome, last_level
 from jaxlogreg.results import Fit
 from jaxlogreg.streams import fit_chunks
 
@@ -35,13 +35,13 @@ def fit_streamed(selection: Selection, event: Any, options: dict[str, Any]) -> t
     first = next(complete())
     unknown = [name for name in features if is_categorical(first[name].type)]
     y = first[target].to_numpy()
-    ordered = pa.types.is_dictionary(first[target].type) and first[target].type.ordered
+    declared = pa.types.is_dictionary(first[target].type)
     shares = y.dtype.kind in "biuf" and 0 < y.mean() < 1 and y.min() >= 0 and y.max() <= 1
-    if ordered or not shares:
+    if declared or not shares:
         unknown.append(target)
     levels = _distinct(complete(), unknown, target) if unknown else {}
-    if ordered and event is None:
-        event = levels[target][-1]
+    if declared and event is None:
+        event = last_level(levels[target], first[target].type.ordered)
     if target in levels:
         # A chunk may hold one class only, and cannot tell by itself which is the event.
         labels = encode_outcome(np.array(levels.pop(target)), event, target)[1].labels
@@ -60,6 +60,7 @@ def fit_streamed(selection: Selection, event: Any, options: dict[str, Any]) -> t
         outcome=fit.about.outcome._replace(name=target),
         rows_dropped=counts["dropped"],
         offset_column=selection.extras.get("offset"),
+        weights_column=selection.extras.get("weights"),
     )
     return Fit(fit.estimates, about), counts["used"]
 

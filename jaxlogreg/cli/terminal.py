@@ -12,9 +12,13 @@ from jaxlogreg.text import printable
 _FLAGS = {
     "firth=True": "--firth",
     "intercept=False": "--no-intercept",
-    "or l2 for": "or --l2 for",
-    "use l2.": "use --l2.",
+    'weight_kind="counts"': "--weight-kind counts",
+    "or l2": "or --l2",
+    "Use l2": "Use --l2",
+    "use l2": "use --l2",
+    "larger l2": "larger --l2",
     "Raise max_iter": "Raise --max-iter",
+    "raise max_iter": "raise --max-iter",
 }
 
 

@@ -10,6 +10,7 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
+from jaxlogreg import alignment
 from jaxlogreg.core import implicit, inverse, linalg, loop, routes, sweep
 from jaxlogreg.core.loop import DOUBTFUL, SETTLED, TOLERANCE, Rules, State, Sums
 from jaxlogreg.core.sweep import Block
@@ -28,7 +29,7 @@ class Solution(NamedTuple):
     coef: Any
     cost: Float[Array, ""]
     status: Int[Array, ""]
-    """A `Status` value. Unless it is CONVERGED, the derivatives of `coef` are NaN where it is used."""
+    """A `Status` value. Unless it is CONVERGED, the derivatives of `coef` are NaN where used."""
     n_iter: Int[Array, ""]
 
 
@@ -95,6 +96,9 @@ def fit(
     Without a unique optimum, `coef` and its derivatives are NaN. The status is then INVALID,
     SEPARATED if the classes split completely, or else NOT_CONVERGED; `jaxlogreg.fit` can say more.
     """
+
+    alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
+    l2 = alignment.in_order("l2", l2, alignment.column_labels(X))
 
     @numpy_in_float64
     def solve(X: Array, y: Array, weights: Array | None, offset: Array | None, l2: Array) -> Any:

@@ -2,7 +2,7 @@
 
 jaxlib spreads a batched LAPACK call over XLA's thread pool and waits for it, from a thread of that
 same pool. Once such calls fill the pool, nothing ever runs again. A call on one matrix never waits,
-so every factorisation goes through this module, which also keeps a caller's `vmap` from batching it.
+so every factorisation goes through this module, which also stops a caller's `vmap` batching it.
 """
 
 from collections.abc import Callable

@@ -98,7 +98,7 @@ class Problem(NamedTuple):
         """The state as a record of `records.PROGRESS`, in the coordinates of the start."""
         state = loop.finish(state)
         theta, inverse = state.theta.astype(float), state.inverse.astype(float)
-        weight, events, _, saturated = self.totals
+        weight, events, _, saturated, rows, uneven = self.totals
         blur = (loop.diagonal(inverse) * self.start["centre"] ** 2).sum(0)
         converged = (state.signal == SETTLED) & (blur < _FINEST_RELATIVE_SPREAD**-2)
         status = jnp.where(converged, Status.CONVERGED.value, Status.NOT_CONVERGED.value)
@@ -116,6 +116,10 @@ class Problem(NamedTuple):
             n_obs=self.n_obs,
             null_loglik=jnp.where(counts > 0, counts * lax.log(counts / weight), 0).sum(0),
             saturated_loglik=saturated,
+            n_rows=rows,
+            uneven_weights=uneven,
+            n_clusters=jnp.full_like(rows, jnp.nan),
+            promoted=jnp.zeros_like(rows),
             coef=coef,
             finite_part=coef,
             direction=jnp.zeros_like(coef),

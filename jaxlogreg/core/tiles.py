@@ -62,7 +62,9 @@ def fit_tiles(
                 lambda block: routes.block_sums(method, block, theta, exact), routes.nothing(theta)
             )
 
-        outcomes = add_up(lambda block: totals(*block[2:]), Totals(*[jnp.zeros(fits)] * 4))
+        outcomes = add_up(
+            lambda block: totals(*block[2:]), Totals(*[jnp.zeros(fits)] * len(Totals._fields))
+        )
         start = records.unpack(records.START, d, _pick(starts, tile).T)
         return Problem(start, outcomes, method, slots.dtype).run(sweep)
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
+_WHOLE = 1e-12  # a count that went through arithmetic may be this far from whole
+
 
 class Totals(NamedTuple):
     weight: Any
@@ -12,6 +14,10 @@ class Totals(NamedTuple):
     events: Any
     offset: Any
     saturated_loglik: Any
+    rows: Any
+    """How many have weight."""
+    uneven_weights: Any
+    """How many weights are not whole numbers."""
 
     def merge(self, other: "Totals") -> "Totals":
         return Totals(*(a + b for a, b in zip(self, other, strict=True)))
@@ -43,5 +49,8 @@ def totals(y: Any, weights: Any, offset: Any) -> Totals:
     else:
         saturated = lax.cond(fractional, entropy, lambda: zero)
     shift = zero if offset is None else weighted(offset)
-    weight = y.shape[-1] if weights is None else weights.sum(-1)
-    return Totals(weight + 0 * (events + saturated + shift), events, shift, saturated)
+    weight, rows, uneven = y.shape[-1], zero + y.shape[-1], zero
+    if weights is not None:
+        weight, rows = weights.sum(-1), (weights > 0).sum(-1, dtype=float)
+        uneven = (abs(weights - xp.round(weights)) > _WHOLE * weights).sum(-1, dtype=float)
+    return Totals(weight + 0 * (events + saturated + shift), events, shift, saturated, rows, uneven)

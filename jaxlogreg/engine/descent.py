@@ -80,9 +80,10 @@ class GradientDescent(NamedTuple):
         data[2][:, n:] = 0
         arrays = theta, _Objective(data, l2, basis, gauge)
         with scope():
-            arrays = jax.tree.map(lambda a: a.astype(plan.dtype), arrays)
-            arrays = jax.device_put(arrays, self.device)
-        theta, cost, n_iter, path = self._descend(*arrays, plan)
+            start, objective = jax.device_put(
+                jax.tree.map(lambda a: a.astype(plan.dtype), arrays), self.device
+            )
+        theta, cost, n_iter, path = self._descend(start, objective, plan)
         out = Estimates.blank(size, d, plan.history)
         out.finite_part[:], out.cost[:], out.n_iter[:] = coordinates.to_user(theta), cost, n_iter
         if plan.history:
@@ -94,7 +95,7 @@ class GradientDescent(NamedTuple):
         return judge(source, plan, penalty, out)
 
     def _descend(self, theta: Any, objective: _Objective, plan: Plan) -> tuple[np.ndarray, ...]:
-        """The last θ, J and count of steps, and [J, *θ] at the start and after any recorded step."""
+        """The last θ, J and count of steps, and [J, *θ] at the start and each recorded step."""
         size, d, n = objective.data[0].shape
         steps = min(_WORK_PER_CALL // (size * n * (d + _WORK_PER_LOSS)) + 1, _MOST_STEPS_PER_CALL)
         tol = plan.tol if self.stops_early else -1.0

@@ -69,16 +69,16 @@ def triangle(
         columns *= keep / np.maximum(abs(columns).max(1, keepdims=True), 1)
         if columns.shape[2] < columns.shape[1]:
             columns = np.pad(columns, ((0, 0), (0, 0), (0, columns.shape[1] - columns.shape[2])))
-        return _upper(columns.mT)
+        return r_factor(columns.mT)
 
     def stack(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-        return _upper(np.concatenate([upper, lower], axis=1))
+        return r_factor(np.concatenate([upper, lower], axis=1))
 
     R = source.fold(factor, stack)
     return stack(R, penalised[:, None] * np.eye(scale.shape[1])) if penalised.any() else R
 
 
-def _upper(rows: np.ndarray) -> Any:
+def r_factor(rows: np.ndarray) -> Any:
     checkpoint()
     return np.linalg.qr(rows, mode="r")
 
@@ -131,13 +131,13 @@ def whitened(centre: np.ndarray | None, basis: np.ndarray) -> Coordinates:
 
 @np.errstate(all="ignore")
 def analyse(
-    source: Source, intercept: bool, penalised: np.ndarray
+    source: Source, intercept: bool, penalised: np.ndarray, direction: np.ndarray | None = None
 ) -> tuple[Coordinates, np.ndarray]:
-    """Coordinates in which all rows' columns are about orthogonal, and their null space."""
+    """Coordinates with about orthogonal columns, and their null space, without separated rows."""
     found = survey(source, intercept)
-    R = triangle(source, intercept, found.scale, penalised)
+    R = triangle(source, intercept, found.scale, penalised, direction)
     basis, null = dependence(R, found.scale, np.ones(penalised.shape, bool))
-    return whitened(found.centre, basis), null
+    return whitened(found.centre, basis)._replace(direction=direction), null
 
 
 def rewhiten(basis: np.ndarray, hessian: np.ndarray) -> np.ndarray:

@@ -3,11 +3,19 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxlogreg.core.routes import Method
 from jaxlogreg.objective import logistic_loss
 
 MOST_STEPS = 1000
 """Newton's default budget. A far outlier takes about two steps for each digit of its size."""
+
+
+def is_sampled(weight_kind: str | None, cov: str, uneven_weights: np.ndarray) -> np.ndarray:
+    """Whether each fit's weights are sampling weights, rather than counts."""
+    inferred = weight_kind is None and cov != "classical"
+    return (uneven_weights > 0) & inferred | (weight_kind == "sampling")
 
 
 class Plan(NamedTuple):
@@ -29,6 +37,7 @@ class Plan(NamedTuple):
     iterate: Callable[..., Any] | None = None
     """Gradient descent or the user's own Newton loop, in place of ours."""
     cov: str = "classical"
+    weight_kind: str | None = None
     null_fit: bool = False
     """Whether the null model has no closed form, and needs a fit of its own."""
 

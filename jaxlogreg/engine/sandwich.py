@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from jaxlogreg.engine.clusters import confined_to_one_cluster
 from jaxlogreg.engine.coordinates import counted
-from jaxlogreg.engine.plan import Plan
+from jaxlogreg.engine.plan import Plan, is_sampled
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.rowwise import row_derivatives
 from jaxlogreg.engine.source import Source
@@ -12,37 +13,108 @@ from jaxlogreg.engine.tables import Estimates
 Scores = tuple[np.ndarray, np.ndarray]
 """Sorted keys of (dataset, cluster), and each one's summed influence on the coefficients."""
 
+_CLUSTER_BITS = 40
+# A variance this far below the model's own is the rounding error of scores that cancel.
+_VANISHED = 1e-16
+# Only a meat that is singular to about this can hide a direction that lies in one cluster.
+_NEARLY_SINGULAR = 1e-8
+_FULL_LEVERAGE = 1 - 1e-9
 
-def sandwich(source: Source, plan: Plan, out: Estimates) -> np.ndarray:
-    """Σ uuᵀ over independent units, where u is the bread times the unit's score."""
 
-    def parts(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        columns, weights = counted(rows, plan.intercept, out.direction)
-        z = np.vecmat(out.finite_part, columns)
-        z = z if rows.offset is None else z + np.where(weights > 0, rows.offset, 0)
-        return out.finite_cov @ columns, weights, z
+def sandwich(source: Source, plan: Plan, out: Estimates) -> None:
+    """Replace the covariance by Σ uuᵀ over independent units, where u is bread × score.
 
-    def by_row(rows: Rows) -> np.ndarray:
-        influence, weights, z = parts(rows)
-        # A weighted, fractional row stands for w·y ones and w·(1 − y) zeros.
-        zero, one = row_derivatives(plan.method.loss, np.stack([z, z]), [[[0]], [[1]]])[1]
-        squares = weights * (rows.y * one**2 + (1.0 - rows.y) * zero**2)
-        return influence * squares[:, None] @ influence.mT
+    A variance that the units cannot give is NaN.
+    """
+    model = out.finite_cov.diagonal(0, 1, 2).copy()
+    sampled = is_sampled(plan.weight_kind, plan.cov, out.uneven_weights)
+    model[sampled] *= (out.n_obs / out.n_rows)[sampled, None]  # as if the weights averaged one
+    cov, unknown = (_by_row if plan.cov == "robust" else _by_cluster)(source, plan, out, model)
+    unknown |= cov.diagonal(0, 1, 2) < _VANISHED * model
+    out.finite_cov[:] = np.where(unknown[:, None] | unknown[..., None], np.nan, cov)
 
-    def by_cluster(rows: Rows) -> Scores:
+
+def _parts(rows: Rows, plan: Plan, out: Estimates) -> tuple[np.ndarray, ...]:
+    """The design, the bread times it, the weights and the logits."""
+    columns, weights = counted(rows, plan.intercept, out.direction)
+    z = np.vecmat(out.finite_part, columns)
+    z = z if rows.offset is None else z + np.where(weights > 0, rows.offset, 0)
+    return columns, out.finite_cov @ columns, weights, z
+
+
+def _times(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A loss need not be defined where it has no weight."""
+    return np.where(weights > 0, weights * values, 0)
+
+
+def _by_row(
+    source: Source, plan: Plan, out: Estimates, model: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    sampled = is_sampled(plan.weight_kind, plan.cov, out.uneven_weights)[:, None]
+
+    def meat(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        columns, influence, weights, z = _parts(rows, plan, out)
+        squares, unknown = np.zeros(z.shape), np.zeros(model.shape, bool)
+        if not sampled.all():
+            # A row with a count and a proportion stands for w·y ones and w·(1 − y) zeros.
+            zero, one = row_derivatives(plan.method.loss, np.stack([z, z]), [[[0]], [[1]]])[1]
+            squares = _times(weights * rows.y, one**2) + _times(weights * (1.0 - rows.y), zero**2)
+        if sampled.any():
+            _, slope, curvature = row_derivatives(plan.method.loss, z, rows.y)
+            squares = np.where(sampled, _times(weights, slope) ** 2, squares)
+            # A proportion that is fitted exactly, whatever its value, says nothing of its spread.
+            curvature = _times(weights, curvature)
+            exact = sampled & (curvature * (influence * columns).sum(1) > _FULL_LEVERAGE)
+            if exact.any():
+                resting = np.matvec(influence**2, exact * curvature)
+                unknown = resting > (1 - _FULL_LEVERAGE) * out.finite_cov.diagonal(0, 1, 2)
+        return influence * squares[:, None] @ influence.mT, unknown
+
+    return source.fold(meat, lambda a, b: (a[0] + b[0], a[1] | b[1]))
+
+
+def _by_cluster(
+    source: Source, plan: Plan, out: Estimates, model: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    def totals(rows: Rows) -> Scores:
+        """Each cluster's influence, and then its leverage."""
         assert rows.cluster is not None
-        influence, weights, z = parts(rows)
-        scores = influence * (weights * row_derivatives(plan.method.loss, z, rows.y)[1])[:, None]
-        keys = rows.cluster.astype(int) + (np.arange(source.size)[:, None] << 40)
+        columns, influence, weights, z = _parts(rows, plan, out)
+        _, slope, curvature = _times(weights, row_derivatives(plan.method.loss, z, rows.y))
+        leverage = curvature * np.einsum("bjr,bjr->br", influence, columns)
+        values = np.concatenate([influence * slope[:, None], leverage[:, None]], axis=1)
+        keys = rows.cluster.astype(int) + (np.arange(source.size)[:, None] << _CLUSTER_BITS)
         present = np.ones(keys.shape, bool) if rows.weights is None else rows.weights > 0
-        return _add_up(keys[present], scores.mT[present])
+        return _add_up(keys[present], values.mT[present])
 
-    if plan.cov == "robust":
-        return source.fold(by_row, np.add)
-    parts_of_clusters = source.fold(lambda rows: [by_cluster(rows)], list.__add__)
-    keys, scores = _add_up(*map(np.concatenate, zip(*parts_of_clusters, strict=True)))
-    groups = np.split(scores, np.searchsorted(keys >> 40, np.arange(1, source.size)))
-    return np.stack([u.T @ u * (len(u) / (len(u) - 1) if len(u) > 1 else np.nan) for u in groups])
+    pieces = source.fold(lambda rows: [totals(rows)], list.__add__)
+    keys, sums = _add_up(*map(np.concatenate, zip(*pieces, strict=True)))
+    ends = np.searchsorted(keys >> _CLUSTER_BITS, np.arange(source.size + 1))
+    out.n_clusters[:] = count = np.diff(ends)
+    cov = np.stack([u.T @ u for u in np.split(sums[:, :-1], ends[1:-1])])
+    cov *= np.where(count > 1, count / (count - 1), np.nan)[:, None, None]
+
+    unknown = np.zeros(model.shape, bool)
+    # A direction that lies in one cluster gives that cluster a leverage of at least one.
+    suspects = keys[sums[:, -1] > 0.9]
+    fits = np.unique(suspects >> _CLUSTER_BITS)
+    fits = fits[np.isfinite(cov[fits]).all((1, 2)) & (out.l2[fits] == 0)]
+    for fit in fits[_nearly_singular(cov[fits], model[fits])]:
+        own = suspects[slice(*np.searchsorted(suspects, np.array([fit, fit + 1]) << _CLUSTER_BITS))]
+        unknown[fit] = confined_to_one_cluster(
+            source.take(np.array([fit])),
+            plan.intercept,
+            out.direction[[fit]],
+            own - (fit << _CLUSTER_BITS),
+        )
+    return cov, unknown
+
+
+def _nearly_singular(cov: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """Dropped columns, which have no variance under the model either, are passed over."""
+    size = np.sqrt(np.where(model > 0, model + cov.diagonal(0, 1, 2), 1))
+    scaled = cov / size[:, None] / size[..., None] + (model <= 0)[:, None] * np.eye(cov.shape[1])
+    return np.linalg.eigvalsh(scaled)[:, 0] < _NEARLY_SINGULAR
 
 
 def _add_up(keys: np.ndarray, scores: np.ndarray) -> Scores:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxlogreg.core import inverse
 from jaxlogreg.core.loop import SETTLED
 from jaxlogreg.core.routes import Method
-from jaxlogreg.engine import geometry
+from jaxlogreg.engine import geometry, span
 from jaxlogreg.engine.coordinates import Coordinates
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.rowwise import gradient_terms
@@ -37,7 +37,10 @@ def second_look(source: Source, plan: Plan, out: Progress) -> None:
     fits = np.flatnonzero(survey.finite)
     if not len(fits):
         return
+    out.promoted[:] = 1
     look = _Look(source, plan, out, survey, fits)
+    if out.aliased.any():
+        out.null_space = span.null_space(source, plan.intercept, look.null, survey.scale)
     if plan.has_offset and look.can_separate:
         # Separation does not depend on an offset, and a wide one can hide it from the loop.
         bare = Progress.blank(source.size, out.d)
@@ -173,17 +176,22 @@ class _Look:
     def conclude(self) -> None:
         out, done = self.out, self.done
         separated = out.direction.any(1)
-        out.status[done] = np.select(
+        out.status[done | separated] = np.select(
             [separated, out.aliased.any(1)],
             [Status.SEPARATED, Status.RANK_DEFICIENT],
             Status.CONVERGED,
-        )[done]
+        )[done | separated]
         unbounded = self.null.any(2) & (separated & done)[:, None]
         # With one free direction, every way of separating is a multiple of the one that was found.
         proven = unbounded & (self.null.any(1).sum(1) == 1)[:, None]
         out.coef[:] = np.where(unbounded | ((out.aliased > 0) & done[:, None]), np.nan, self.coef)
         out.coef[proven] = np.sign(out.direction[proven]) * np.inf
-        out.direction[~done] = 0
+        # A proof of separation stands even if the other rows' fit did not finish. Then there are no
+        # estimates, and no supremum either if that fit ran out of steps while J still fell.
+        unfinished = separated & ~done
+        out.coef[unfinished] = out.finite_cov[unfinished] = np.nan
+        cut_short = unfinished & (self.steps >= self.plan.max_iter) & (self.idle == 0)
+        out.cost[cut_short] = out.loglik[cut_short] = np.nan
 
     def _nothing_left(self, fits: np.ndarray) -> None:
         """Every row is separated: J's infimum is zero, and only a penalty determines anything."""

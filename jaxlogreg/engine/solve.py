@@ -28,20 +28,25 @@ def solve(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -
     out = interruptibly(run) if slow else run()
     if plan.cov != "classical":
         for fits in source.portions(np.arange(source.size)):
-            out.finite_cov[fits] = sandwich(source.take(fits), plan, out.take(fits))
+            sandwich(source.take(fits), plan, part := out.take(fits))
+            out.put(fits, part)
     if plan.null_fit:
-        out.null_loglik[:] = _null_model(source.bare(), plan).loglik
+        out.null_loglik[:] = _null_loglik(source.bare(), plan, init)
     return out
 
 
-def _null_model(source: Source, plan: Plan) -> Progress:
-    """The fit of only the offset and, if the model has one, the intercept."""
+def _null_loglik(source: Source, plan: Plan, init: np.ndarray | None) -> np.ndarray:
+    """Of the fit of only the offset and, if the model has one, the intercept."""
     null = Plan(
         True, Method(plan.method.loss), np.dtype(float), 1e-6, 1e-6, MOST_STEPS, plan.has_offset
     )
-    if plan.intercept:
-        return newton(source, null._replace(shortcut=plan.logistic), np.zeros(1), None)
-    return source.newton(null, Start.of(1, 1, null.tol, max_iter=0))
+    if not plan.intercept:
+        return source.newton(null, Start.of(1, 1, null.tol, max_iter=0)).loglik
+    if plan.logistic:
+        return newton(source, null._replace(shortcut=True), np.zeros(1), None).loglik
+    # Another loss need not be defined at zero, but the user's own start suits it.
+    out = newton(source, null, np.zeros(1), None if init is None else init[:, :1])
+    return np.where(np.isfinite(out.cost), out.loglik, np.nan)
 
 
 def newton(source: Source, plan: Plan, l2: np.ndarray, init: np.ndarray | None) -> Progress:
@@ -100,7 +105,8 @@ def judge(source: Source, plan: Plan, l2: np.ndarray, last: Estimates) -> Estima
     failed = ~finite | (out.status != Status.CONVERGED)
     out.status[failed] = np.maximum(out.status[failed], Status.NOT_CONVERGED)
     out.coef[:] = out.finite_part[:] = coef
-    out.direction[:] = out.aliased[:] = 0
+    out.direction[:] = out.aliased[:] = out.promoted[:] = 0
+    out.null_space = None
     out.cost[:], out.n_iter[:], out.history = last.cost, last.n_iter, last.history
     out.loglik[:] = (l2 * (coef[:, plan.intercept :] ** 2).sum(1) / 2 - last.cost) * out.n_obs
     out.withdraw()

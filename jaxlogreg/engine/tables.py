@@ -20,6 +20,8 @@ class Table:
         self.data, self.d = data, d
         self.history = history
         """For each fit, [J, *θ] at the start and after each step."""
+        self.null_space: np.ndarray | None = None
+        """(B, d, d) if any fit dropped a column, whose place then holds what `span` tests."""
 
     def __init_subclass__(cls) -> None:
         for name, _ in cls.fields:
@@ -44,7 +46,9 @@ class Table:
             with scope():
                 taken = self.data[padded(np.asarray(index))]
             return type(self)(np.array(taken)[: len(index)], self.d)
-        return type(self)(self.data[index], self.d, paths)
+        part = type(self)(self.data[index], self.d, paths)
+        part.null_space = None if self.null_space is None else self.null_space[index]
+        return part
 
     def put(self, index: Any, other: "Table") -> None:
         """Copy another table's fits into these places, as far as this one has fields for them."""
@@ -54,6 +58,10 @@ class Table:
                 self.data = self.data.at[padded(index)].set(values[padded(np.arange(len(index)))])
         else:
             self.data[index] = values
+        if self.null_space is None and other.null_space is not None:
+            self.null_space = np.zeros((len(self.data), self.d, self.d))
+        if self.null_space is not None:
+            self.null_space[index] = 0 if other.null_space is None else other.null_space
         if self.history is not None and other.history is not None:
             for place, path in zip(np.arange(len(self.data))[index], other.history, strict=True):
                 self.history[place] = path
@@ -111,6 +119,13 @@ class Estimates(Table):
     n_obs: np.ndarray
     null_loglik: np.ndarray
     saturated_loglik: np.ndarray
+    n_rows: np.ndarray
+    uneven_weights: np.ndarray
+    """How many weights are not whole numbers."""
+    n_clusters: np.ndarray
+    """NaN without clusters."""
+    promoted: np.ndarray
+    """Whether the fit was finished in float64, whatever it began in."""
     finite_part: np.ndarray
     """Coefficients that give the right logit on every row that is not separated."""
     finite_cov: np.ndarray
@@ -134,6 +149,16 @@ class Estimates(Table):
             return self.data[:, 0]
         with scope():
             return np.asarray(self.data[:, 0])
+
+    def entangled(self, dropped: np.ndarray) -> np.ndarray:
+        """The coefficients that the rows cannot tell apart from these dropped ones, (B or 1, d)."""
+        if self.null_space is None:
+            return np.zeros((len(self.data), self.d), bool)
+        return np.asarray(self.null_space.any(2, where=np.atleast_2d(dropped)[:, None]))
+
+    def withhold(self, dropped: np.ndarray) -> None:
+        """Blank the estimates that would take on another meaning without these columns."""
+        self.coef[self.entangled(dropped) & (self.status < Status.NOT_CONVERGED)[:, None]] = np.nan
 
     def withdraw(self) -> None:
         """Blank whatever a fit's status does not back."""

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from jaxlogreg import alignment
 from jaxlogreg.engine.workers import parallel
 from jaxlogreg.text import listed
 
@@ -20,7 +21,9 @@ class Frame:
         if isinstance(data, Mapping):
             import pandas as pd
 
-            data = pd.DataFrame({name: np.atleast_1d(values) for name, values in data.items()})
+            alignment.check_rows({f"data[{name!r}]": values for name, values in data.items()})
+            plain: Any = {name: getattr(values, "array", values) for name, values in data.items()}
+            data = pd.DataFrame({name: a if np.ndim(a) else [a] for name, a in plain.items()})
         try:
             self._frame = nw.from_native(data, eager_only=True)
         except TypeError:
@@ -47,6 +50,32 @@ class Frame:
         if name not in self._read:
             self._read[name] = _column(name, self.series(name))
         return self._read[name]
+
+    def exactly(self, name: str) -> Column:
+        """For use as levels: as categories, if float64 would merge its whole numbers."""
+        column = self[name]
+        if not isinstance(column, np.ndarray) or self.series(name).dtype.is_float():
+            return column
+        if not (abs(column) >= 2**53).any():
+            return column
+        return categories(np.array(self.series(name).to_list(), object))
+
+    def keys(self, name: str) -> Any:
+        """The values as groups or clusters are named by: of any type, and none merged."""
+        series = self.series(name)
+        exact = self.exactly(name) if series.dtype.is_integer() and series.null_count() else None
+        return exact if hasattr(exact, "categories") else series.to_pandas().array
+
+    def parse_numbers(self, name: str) -> list[str]:
+        """From now on, read a column of text as numbers. Returns the text that is no number."""
+        if isinstance(column := self[name], np.ndarray):
+            return []
+        import pandas as pd
+
+        column = column.remove_unused_categories()
+        numbers = np.asarray(pd.to_numeric(column.categories, errors="coerce"), float)
+        self._read[name] = np.append(numbers, np.nan)[column.codes]
+        return column.categories[np.isnan(numbers)].tolist()
 
     def declares_levels(self, name: str) -> bool:
         return self.series(name).dtype in (nw.Categorical, nw.Enum)
@@ -111,7 +140,7 @@ def categories(values: Any) -> Column:
 
 def level(value: Any) -> int | float | str:
     if isinstance(value, int | float):
-        return int(value) if float(value).is_integer() else value
+        return int(value) if isinstance(value, int) or value.is_integer() else value
     return str(value)
 
 

@@ -27,10 +27,17 @@ class Factor(NamedTuple):
     def columns(self) -> list[str]:
         return Expression(self.text).columns if self.computed else [self.text]
 
-    def evaluate(self, frame: Frame, rows: Any, state: dict[str, Any]) -> Any:
-        if not self.computed:
-            return frame[self.text][rows]
-        return Expression(self.text).evaluate(lambda name: frame[name][rows], state)
+    def evaluate(
+        self, frame: Frame, rows: Any, state: dict[str, Any], as_levels: bool = False
+    ) -> Any:
+        def read(name: str, as_levels: bool) -> Column:
+            return (frame.exactly(name) if as_levels else frame[name])[rows]
+
+        return (
+            Expression(self.text).evaluate(read, state)
+            if self.computed
+            else read(self.text, as_levels)
+        )
 
 
 @dataclass
@@ -42,6 +49,8 @@ class Encoding:
     state: dict[str, Any] = field(default_factory=dict)
     names: list[str] | None = None
     """Of the design's columns. None until the first data have been seen."""
+    term_of_column: list[int] | None = None
+    """Each column's place in `terms`. A model from a version 1 file lacks it."""
 
     @classmethod
     def of_columns(cls, names: list[str], intercept: bool) -> "Encoding":
@@ -72,26 +81,50 @@ class Encoding:
             complete &= ~missing(frame[name])
         return complete
 
-    def matrix(self, data: Any) -> np.ndarray:
-        """The design of new rows, NaN where a value is missing."""
-        frame = Frame(data)
+    def matrix(self, data: Any) -> tuple[np.ndarray, list[str]]:
+        """The design of new rows, and why some are NaN. So is a row that misses a value."""
+        frame, doubts = Frame(data), []
+        for name in self._numeric_columns():
+            if words := frame.parse_numbers(name):
+                doubts.append(
+                    f"the model has {name!r} as numbers, but here it holds text, such as"
+                    f" {words[0]!r}"
+                )
         complete = self.complete_rows(frame)
         if complete.all() and len(frame):
-            return self.build(frame, slice(None))
-        X = np.full((len(frame), len(self.names or ())), np.nan)
-        if complete.any():
-            X[complete] = self.build(frame, complete)
-        return X
+            X = self.build(frame, slice(None), doubts=doubts)
+        else:
+            X = np.full((len(frame), len(self.names or ())), np.nan)
+            if complete.any():
+                X[complete] = self.build(frame, complete, doubts=doubts)
+        return X, [f"Rows have no prediction where {doubt}." for doubt in doubts]
 
-    def build(self, frame: Frame, rows: Any, keep_unused_levels: bool = False) -> np.ndarray:
-        """The design of these rows. The first call learns the levels and the transforms' state."""
-        n = len(frame) if isinstance(rows, slice) else int(rows.sum())
-        values = {
-            f.text: self._checked(
-                f, frame, f.evaluate(frame, rows, self.state), n, keep_unused_levels
-            )
-            for f in self.factors
+    def _numeric_columns(self) -> list[str]:
+        """Those that no factor takes as levels or compares, as it might text."""
+        textual = {
+            name
+            for factor in self.factors
+            if factor.text in self.levels or (factor.computed and re.search("[=!]=", factor.text))
+            for name in factor.columns
         }
+        return [name for name in self.columns if name not in textual]
+
+    def build(
+        self,
+        frame: Frame,
+        rows: Any,
+        keep_unused_levels: bool = False,
+        doubts: list[str] | None = None,
+    ) -> np.ndarray:
+        """The design of these rows. The first call learns the levels and the transforms' state.
+
+        An unseen level is an error, unless there are `doubts` to note it in. Its row is then NaN.
+        """
+        n = len(frame) if isinstance(rows, slice) else int(rows.sum())
+        values = {}
+        for factor in self.factors:
+            value = factor.evaluate(frame, rows, self.state, factor.text in self.levels)
+            values[factor.text] = self._checked(factor, frame, value, n, keep_unused_levels, doubts)
         widths = {text: _width(value) for text, value in values.items()}
         limits.check_design(
             n,
@@ -100,9 +133,13 @@ class Encoding:
         )
         if self.plain:
             names, joined = list(values), frame.side_by_side(list(values))
+            self.term_of_column = list(range(len(names)))
             X = np.array(list(values.values())).T if joined is None else joined[rows]
         else:
             names, X = self._materialise(values, n)
+            for value in values.values():
+                if isinstance(value, Coded) and (unknown := missing(value.values)).any():
+                    X = np.where(unknown[:, None], np.nan, X)  # not the reference level's zeros
         if self.names not in (None, names):
             raise ValueError(
                 f"the data give the columns {listed(names)}, but the model has"
@@ -112,7 +149,13 @@ class Encoding:
         return X
 
     def _checked(
-        self, factor: Factor, frame: Frame, value: Any, n: int, keep_unused_levels: bool
+        self,
+        factor: Factor,
+        frame: Frame,
+        value: Any,
+        n: int,
+        keep_unused_levels: bool,
+        doubts: list[str] | None,
     ) -> Any:
         """Numbers as they are, and categories as a `Coded` that has the model's levels."""
         text, learning = factor.text, self.names is None
@@ -142,10 +185,13 @@ class Encoding:
             value = value._replace(values=_respelled(value.values, self.levels[text]))
             present = value.values.remove_unused_categories().categories.tolist()
         if unseen := set(present) - set(self.levels[text]):
-            raise ValueError(
+            doubt = (
                 f"{text!r} has the level {listed(map(repr, sorted(unseen)))}, which the model has"
                 f" not seen; its levels are {listed(map(repr, self.levels[text]))}"
             )
+            if doubts is None:
+                raise ValueError(doubt)
+            doubts.append(doubt)
         return Coded(
             value.values.set_categories(self.levels[text]), value.contrasts, self.levels[text]
         )
@@ -177,6 +223,11 @@ class Encoding:
         )
         matrix = spec.get_model_matrix(pd.DataFrame(index=range(n)), context=context)
         texts = list(values)
+        if self.names is None:
+            widths = [len(term.columns) for term in matrix.model_spec.structure or ()]
+            self.term_of_column = (
+                np.arange(len(self.terms)).repeat(widths[self.intercept :]).tolist()
+            )
         names = [
             re.sub("\0([0-9]+)\0", lambda match: texts[int(match[1])], name)
             for name in matrix.model_spec.column_names

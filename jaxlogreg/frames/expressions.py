@@ -59,7 +59,8 @@ class Coded(NamedTuple):
     levels: list[Any] | None = None
 
 
-Read = Callable[[str], Column]
+Read = Callable[[str, bool], Column]
+"""A column by its name, and whether it is wanted as levels, which must stay exact."""
 Step = Callable[[Read, dict[str, Any]], Any]
 
 
@@ -83,11 +84,11 @@ class Expression:
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
             raise ValueError(f"cannot compute {self.text!r}: {error}") from None
 
-    def _compile(self, node: ast.expr) -> Step:
+    def _compile(self, node: ast.expr, as_levels: bool = False) -> Step:
         match node:
             case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
                 self.columns.append(name)
-                return lambda read, _: read(name)
+                return lambda read, _: read(name, as_levels)
             case ast.Constant(value):
                 return lambda *_: value
             case ast.List(items) | ast.Tuple(items):
@@ -127,7 +128,7 @@ class Expression:
             return (
                 (lambda *_: _functions()[text]())
                 if name == "C" and node is not first and is_contrast
-                else self._compile(node)
+                else self._compile(node, as_levels=name == "C" and node is first)
             )
 
         positional, named = (
@@ -144,13 +145,25 @@ class Expression:
                     (size for size in sizes if isinstance(size, int | float | np.number)), default=1
                 )
                 limits.check_design(len(values[0]), int(widest))
-                values[0], options["_state"] = (
-                    np.asarray(values[0], float),
-                    state.setdefault(key, {}),
-                )
+                return _stateful(name, values, options, state.setdefault(key, {}))
             return _functions()[name](*values, **options)
 
         return call
+
+
+def _stateful(name: str, values: list[Any], options: dict[str, Any], state: dict[str, Any]) -> Any:
+    """A transform that learns from the first data. Later, no one row may make it fail."""
+    x = np.asarray(values[0], float)
+    if not state:
+        return _functions()[name](x, *values[1:], **options, _state=state)
+    if name == "bs" and len(values) < 8:  # the eighth argument is the user's own choice
+        options = {"extrapolation": "extend"} | options  # as R does
+    bad = ~np.isfinite(x)
+    x = np.where(bad, state.get("lower_bound", 0.0), x)
+    result = _functions()[name](x, *values[1:], **options, _state=state)
+    for column in result.values() if isinstance(result, dict) else [result]:
+        column[bad] = np.nan
+    return result
 
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlogreg import alignment
 from jaxlogreg.about import About
 from jaxlogreg.frames.columns import Frame, missing
 from jaxlogreg.frames.encoding import Encoding, Factor
 from jaxlogreg.limits import check_coefficients
-from jaxlogreg.outcome import Outcome
+from jaxlogreg.outcome import Outcome, declared_event
 
 
 class Framed(NamedTuple):
@@ -19,26 +20,31 @@ class Framed(NamedTuple):
     about: About
     kept: np.ndarray | None = None
     """Which of the frame's rows were used, if any were dropped."""
+    event: Any = None
+    """The one that the order of the outcome's categories names, if it does."""
 
 
 def from_features(data: Any, y: Any, extras: dict[str, Any], intercept: bool) -> Framed:
     """Every column is a feature, except those that y or the extras name."""
     frame = Frame(data)
     given = {"y": y, **extras}
+    alignment.check_rows({"the data frame": data} | given)
     named = [value for value in given.values() if isinstance(value, str)]
     encoding = Encoding.of_columns([name for name in frame.names if name not in named], intercept)
     X = features(encoding, frame)
-    values = {name: _per_row(data, frame, name, value) for name, value in given.items()}
+    values = {name: per_row(frame, name, value) for name, value in given.items()}
     name = y if isinstance(y, str) else getattr(y, "name", None)
-    return Framed(X, values.pop("y"), values, _about(encoding, name, extras))
+    event = declared_event(frame.series(y).to_native() if isinstance(y, str) else y)
+    return Framed(X, values.pop("y"), values, _about(encoding, name, extras), None, event)
 
 
 def from_frames(designs: list[Any], intercept: bool) -> tuple[list[np.ndarray], About]:
     """Several frames of features, matched to the first by name and coded with its levels."""
-    encoding = Encoding.of_columns(Frame(designs[0]).names, intercept)
-    return [features(encoding, Frame(data), len(designs) > 1) for data in designs], _about(
-        encoding, None, {}
-    )
+    names = Frame(designs[0]).names
+    encoding = Encoding.of_columns(names, intercept)
+    frames = (Frame(alignment.same_columns(f"X[{i}]", X, names)) for i, X in enumerate(designs))
+    matrices = [features(encoding, frame, len(designs) > 1) for frame in frames]
+    return matrices, _about(encoding, None, {})
 
 
 def features(encoding: Encoding, frame: Frame, keep_unused_levels: bool = False) -> np.ndarray:
@@ -74,7 +80,8 @@ def from_formula(
         )
     if outcome in encoding.factors:
         raise ValueError(f"{outcome.text!r} is the outcome, so it cannot be a feature too")
-    extras_given = {name: _per_row(data, frame, name, value) for name, value in extras.items()}
+    alignment.check_rows({"the data frame": data} | extras)
+    extras_given = {name: per_row(frame, name, value) for name, value in extras.items()}
     kept = encoding.complete_rows(frame)
     for name in outcome.columns:
         kept &= ~missing(frame[name])
@@ -99,7 +106,8 @@ def from_formula(
         name: None if each is None else np.asarray(each)[rows]
         for name, each in extras_given.items()
     }
-    return Framed(X, y, values, about, None if kept.all() else kept)
+    event = None if outcome.computed else declared_event(frame.series(outcome.text).to_native())
+    return Framed(X, y, values, about, None if kept.all() else kept, event)
 
 
 def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[Factor, Encoding]:
@@ -136,7 +144,7 @@ def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[
 def _outcome(frame: Frame, name: str, rows: Any) -> np.ndarray:
     """The values as they were, so that predicted labels have the same type."""
     series = frame.series(name)
-    values = np.asarray(frame[name][rows])
+    values = np.asarray(frame.exactly(name)[rows])
     if values.dtype.kind == "f" and not series.dtype.is_float():
         return values.astype(
             bool if series.dtype.is_boolean() else int if series.dtype.is_integer() else float
@@ -144,21 +152,13 @@ def _outcome(frame: Frame, name: str, rows: Any) -> np.ndarray:
     return values
 
 
-def _per_row(data: Any, frame: Frame, name: str, value: Any) -> Any:
-    if isinstance(value, str):
-        return frame[value] if name in ("weights", "offset") else frame.series(value).to_numpy()
-    index = getattr(value, "index", None)
-    if (
-        hasattr(index, "equals")
-        and hasattr(data, "index")
-        and len(value) == len(frame)
-        and not data.index.equals(index)
-    ):
-        raise ValueError(
-            f"{name} and the data frame have different indexes. Align them, or pass"
-            f" {name}.to_numpy() to match rows by position."
-        )
-    return value
+def per_row(frame: Frame, name: str, value: Any) -> Any:
+    """y, the weights, the offset or the cluster: the column that it names, or else itself."""
+    if not isinstance(value, str):
+        return value
+    if name == "cluster":
+        return np.asarray(frame.keys(value), object if frame.series(value).null_count() else None)
+    return frame.series(value).to_numpy() if name == "y" else frame[value]
 
 
 def _absent(values: Any, n: int) -> np.ndarray:
@@ -173,9 +173,10 @@ def _absent(values: Any, n: int) -> np.ndarray:
 
 
 def _about(encoding: Encoding, outcome: Any, extras: dict[str, Any]) -> About:
-    offset = extras.get("offset")
+    offset, weights = extras.get("offset"), extras.get("weights")
     return About.of_columns(encoding.names or [], encoding.intercept)._replace(
         outcome=Outcome(outcome if isinstance(outcome, str) and outcome else "y"),
         encoding=encoding,
         offset_column=offset if isinstance(offset, str) else None,
+        weights_column=weights if isinstance(weights, str) else None,
     )

@@ -1,11 +1,13 @@
 """What all plots share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlogreg import inputs
+from jaxlogreg import alignment, inputs
+from jaxlogreg.frames.columns import Frame
+from jaxlogreg.frames.model import per_row
 from jaxlogreg.outcome import merge_outcomes
 from jaxlogreg.results import Fit
 from jaxlogreg.text import printable
@@ -24,13 +26,41 @@ def plain(text: object) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def events(fit: Fit, y: Any, n: int) -> np.ndarray:
+class Observed(NamedTuple):
+    rows: np.ndarray
+    """Those that a plot shows: they miss no value, and have weight."""
+    events: np.ndarray
+    weights: np.ndarray
+
+
+def observed(fit: Fit, X: Any, y: Any, weights: Any, offset: Any, usable: np.ndarray) -> Observed:
+    """y and the weights may name columns. The fit's own weights column is used if X has it."""
+    import pandas as pd
+
+    alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
+    if inputs.is_table(X):
+        frame = Frame(X)
+        if weights is None and fit.about.weights_column in frame.names:
+            weights = fit.about.weights_column
+        y, weights = per_row(frame, "y", y), per_row(frame, "weights", weights)
+    n = len(usable)
+    y = np.asarray(inputs.per_row("y", y, n, numeric=False))
+    weights = np.ones(n) if weights is None else np.asarray(inputs.per_row("weights", weights, n))
+    if (bad := (weights < 0) | np.isinf(weights)).any():
+        raise ValueError(f"weights must be finite and not negative, unlike row {bad.argmax()}")
+    rows = usable & (weights > 0) & ~pd.isna(y)
+    if not rows.any():
+        raise ValueError("no row has a label, a weight and all the values that the model uses")
+    return Observed(rows, _events(fit, y[rows]), weights[rows].astype(float))
+
+
+def _events(fit: Fit, y: np.ndarray) -> np.ndarray:
     """y as the share of events in each row, coded as the fit coded it."""
     event = (
         None
-        if fit.about.outcome.labels in ((0, 1), (None, 1)) and np.asarray(y).dtype.kind in "biuf"
+        if fit.about.outcome.labels in ((0, 1), (None, 1)) and y.dtype.kind in "biuf"
         else fit.event
     )
-    shares, outcome = inputs.labels(np.asarray(inputs.per_row("y", y, n, numeric=False)), event)
+    shares, outcome = inputs.labels(y, event)
     merge_outcomes(fit.about.outcome, outcome)
     return shares.astype(float)

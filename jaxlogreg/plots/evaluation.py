@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlogreg import inputs
-from jaxlogreg.plots.canvas import axes, events, plain
+from jaxlogreg.plots.canvas import axes, observed, plain
 from jaxlogreg.results import Fit, Fits
 from jaxlogreg.status import Status
 
@@ -78,11 +77,12 @@ def calibration(
     place = np.searchsorted(edges, probability)
     sums = np.array([np.bincount(place, values) for values in (weight, weight * probability, ones)])
     sums = sums[:, sums[0] > 0]
-    size, (predicted, observed) = sums[0], sums[1:] / sums[0]
+    size, (predicted, rate) = sums[0], sums[1:] / sums[0]
+    if fit.weight_kind == "sampling":  # Kish's effective size, since such weights count nothing
+        squares = np.bincount(place, weight**2)
+        size = size**2 / squares[squares > 0]
     ax = axes(ax)
-    ax.errorbar(
-        predicted, observed, np.sqrt(observed * (1 - observed) / size), marker="o", capsize=2
-    )
+    ax.errorbar(predicted, rate, np.sqrt(rate * (1 - rate) / size), marker="o", capsize=2)
     ax.axline((predicted[0],) * 2, slope=1, color="grey", linestyle=":")
     ax.set(xlabel="predicted probability", ylabel="observed rate ± standard error")
     return ax
@@ -118,7 +118,8 @@ def coefficients(
     ax.plot(coef[known], rows[known], "o", markersize=5 if len(rows) <= _MOST_LABELS else 2)
     ax.axvline(0, color="grey", linestyle=":")
     if len(rows) <= _MOST_LABELS:
-        notes = ("" if ok else f" ({Status(kind)})" for ok, kind in zip(known, status, strict=True))
+        why = (Status(kind).name if kind else "no error" for kind in status)
+        notes = ("" if ok else f" ({text})" for ok, text in zip(known, why, strict=True))
         ax.set_yticks(rows, [plain(name) + note for name, note in zip(names, notes, strict=True)])
     elif not known.all():
         ax.set_title(f"{(~known).sum():,} of {len(rows):,} have no finite estimate")
@@ -131,9 +132,5 @@ def _scored(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each complete row's prediction, and its numbers of events and non-events."""
     probability = fit.predict_proba(X, offset)
-    n, complete = len(probability), ~np.isnan(probability)
-    share = events(
-        fit, np.asarray(inputs.per_row("y", y, n, numeric=False))[complete], int(complete.sum())
-    )
-    weight = 1 if weights is None else inputs.per_row("weights", weights, n)[complete]
-    return probability[complete], weight * share, weight * (1 - share)
+    rows, share, weight = observed(fit, X, y, weights, offset, ~np.isnan(probability))
+    return probability[rows], weight * share, weight * (1 - share)

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.ticker import MaxNLocator
 
-from jaxlogreg import inputs
-from jaxlogreg.plots.canvas import axes, events, plain
+from jaxlogreg import inputs, prediction
+from jaxlogreg.plots.canvas import axes, observed, plain
 from jaxlogreg.results import Fit, History
 
 _MOST_POINTS = 20_000
@@ -19,13 +19,24 @@ _MOST_POINTS = 20_000
 def decision_boundary(
     fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, labels: Sequence[str] | None = None
 ) -> Axes:
-    """The rows by class, and the line where the logit is zero. The model must have two columns."""
-    ax = _scatter(fit, X, y, ax, labels)
+    """The rows by class, and the line where the logit is zero. The model must have two columns.
+
+    With an offset, the line is that of a row with the mean offset.
+    """
+    ax, offset = _scatter(fit, X, y, ax, labels)
+    at = f" at offset {offset:.3g}" if fit.about.has_offset else ""
     direction = fit.estimates.direction[0]
     if direction.any():
-        _line(ax, fit, direction, color="black", linestyle="--", label="a separating line")
+        _line(ax, fit, direction, 0, color="black", linestyle="--", label="a separating line")
     else:
-        _line(ax, fit, fit.estimates.finite_part[0], color="black", label="decision boundary")
+        _line(
+            ax,
+            fit,
+            fit.estimates.finite_part[0],
+            offset,
+            color="black",
+            label=f"decision boundary{at}",
+        )
     ax.legend(loc="best")
     return ax
 
@@ -41,11 +52,11 @@ def boundary_path(
 ) -> Axes:
     """The boundary at evenly spaced steps of a fit made with history=True."""
     path = _history(fit).coef
-    ax = _scatter(fit, X, y, ax, labels)
+    ax, offset = _scatter(fit, X, y, ax, labels)
     shades = ScalarMappable(colors.Normalize(0, max(len(path) - 1, 1)), colormaps["viridis_r"])
     for step in np.unique(np.linspace(0, len(path) - 1, lines).round().astype(int)):
-        _line(ax, fit, path[step], color=shades.to_rgba(step), linewidth=1)
-    _line(ax, fit, path[-1], color="black", linewidth=2, label="last step")
+        _line(ax, fit, path[step], offset, color=shades.to_rgba(step), linewidth=1)
+    _line(ax, fit, path[-1], offset, color="black", linewidth=2, label="last step")
     ax.figure.colorbar(shades, ax=ax, label="step", ticks=MaxNLocator(integer=True))
     ax.legend(loc="best")
     return ax
@@ -79,41 +90,44 @@ def _history(fit: Fit) -> History:
     return fit.history
 
 
-def _scatter(fit: Fit, X: Any, y: Any, ax: Axes | None, labels: Sequence[str] | None) -> Axes:
-    about = fit.about
+def _scatter(
+    fit: Fit, X: Any, y: Any, ax: Axes | None, labels: Sequence[str] | None
+) -> tuple[Axes, float]:
+    """Also gives the rows' mean offset, which is zero unless the fit knows its column."""
+    about, offset = fit.about, 0.0
     if len(about.features) != 2:
         raise ValueError(
             f"a boundary is drawn for two columns, but the model has {len(about.features)}"
         )
-    X = (
-        about.encoding.matrix(X)
-        if about.encoding and inputs.is_frame(X)
-        else np.asarray(inputs.design(X))
-    )
-    if X.shape[1] != 2:
-        raise ValueError(f"X must have the model's two columns, not {X.shape[1]}")
-    positive, ax = events(fit, y, len(X)) >= 0.5, axes(ax)
+    design = prediction.design(about, X)[0][0]
+    if about.offset_column is not None and inputs.is_table(X):
+        offset = prediction.known_offset(about, X, None)
+    usable = np.isfinite(design).all(1) & np.isfinite(offset)
+    rows, shares, weights = observed(fit, X, y, None, None, usable)
+    offset = float(np.average(np.broadcast_to(offset, len(rows))[rows], weights=weights))
+    X, positive, ax = design[rows], shares >= 0.5, axes(ax)
     if len(X) > _MOST_POINTS:
         shown = np.random.default_rng(0).choice(len(X), _MOST_POINTS, replace=False)
         ax.set_title(f"{_MOST_POINTS:,} of {len(X):,} rows")
-        X, positive = X[shown], positive[shown]
-    size = 28 if len(X) < 1000 else 4
+        X, positive, weights = X[shown], positive[shown], weights[shown]
+    size = (28 if len(X) < 1000 else 4) * np.clip(weights / weights.mean(), 0.1, 10)
     for rows, label, marker in zip((~positive, positive), about.outcome.labels, "o^", strict=True):
         ax.scatter(
             X[rows, 0],
             X[rows, 1],
-            s=size,
+            s=size[rows],
             marker=marker,
             alpha=0.8,
             label=plain(f"{about.outcome.name} = {label}").lstrip("_"),
         )
     across, up = map(plain, labels or about.features)
     ax.set(xlabel=across, ylabel=up, xlim=ax.get_xlim(), ylim=ax.get_ylim())
-    return ax
+    return ax, offset
 
 
-def _line(ax: Axes, fit: Fit, coef: np.ndarray, **style: Any) -> None:
+def _line(ax: Axes, fit: Fit, coef: np.ndarray, offset: float, **style: Any) -> None:
     level, a, b = coef if fit.about.intercept else (0, *coef)
+    level += offset
     across, up = np.array(ax.get_xlim()), np.array(ax.get_ylim())
     if not np.isfinite(coef).all() or a == b == 0:
         return

@@ -6,10 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg import summary
-from jaxlogreg.engine import geometry
-from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.engine.workers import parallel
-from jaxlogreg.inputs import Dataset
 from jaxlogreg.many import warn_of_trouble
 from jaxlogreg.results import Fit
 from jaxlogreg.statistics import common
@@ -76,15 +73,18 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit to resamples of the Σw units or, with `cluster=`, of whole clusters.
 
-    Takes (X, y) or (formula, data), and the options of `fit`.
+    Takes (X, y) or (formula, data), and the options of `fit`. With weight_kind="sampling", the
+    units are rows, which keep their weights.
     """
     common.check_count("n_resamples", n_resamples, 1)
     data = common.read(X, y, options)
-    fit = common.fit_once(data, options)
+    # Firth has no cluster errors, but the replicates do not need them.
+    fit = common.fit_once(data._replace(cluster=None) if options.get("firth") else data, options)
     random = np.random.default_rng(seed)
     if data.cluster is None:
-        data, units, _ = common.as_units(data)
+        data, units, _, weight = common.as_units(data, options)
     else:
+        weight = 1 if data.weights is None else data.weights
         present = slice(None) if data.weights is None else data.weights > 0
         units = (np.bincount(data.cluster[present], minlength=data.cluster.max() + 1) > 0).astype(
             int
@@ -94,31 +94,18 @@ def bootstrap(
         size = slab.stop - slab.start
         weights = _resample(random, units, size)
         if data.cluster is not None:
-            weights = weights[:, data.cluster] * (1 if data.weights is None else data.weights)
+            weights = weights[:, data.cluster]
+        if np.ndim(weight):
+            weights *= weight
         fits = common.refit(data, size, options, weights=weights)
+        # Without a column that the data's own fit keeps, others may mean something else.
+        fits.estimates.withhold(fit.estimates.aliased[0] == 0)
         replicates[slab] = np.where(
             (fits.status == Status.NOT_CONVERGED)[:, None], np.nan, fits.coef
         )
         status[slab] = fits.status
-        # Without, say, the reference level, the other levels' coefficients mean something else.
-        if len(thinner := np.flatnonzero((fits.estimates.aliased > fit.estimates.aliased).any(1))):
-            replicates[slab.start + thinner] += np.where(
-                _entangled(data, weights[thinner]), np.nan, 0
-            )
     warn_of_trouble(status, "bootstrap replicates")
     return Bootstrap(fit, replicates, status)
-
-
-def _entangled(data: Dataset, weights: np.ndarray) -> np.ndarray:
-    """For each weighting, the coefficients that take part in some dependence among the columns."""
-    rows = data.rows()._replace(
-        y=np.broadcast_to(data.y, weights.shape), weights=weights, offset=None, cluster=None
-    )
-    source, found = Stacked(rows, 0), []
-    for fits in source.portions(np.arange(len(weights))):
-        nowhere = np.zeros((len(fits), len(data.about.names)), bool)
-        found.append(geometry.analyse(source.take(fits), data.about.intercept, nowhere)[1].any(2))
-    return np.concatenate(found)
 
 
 def _resample(random: np.random.Generator, units: np.ndarray, size: int) -> np.ndarray:

@@ -1,14 +1,13 @@
 """One dataset, refitted many times with its design shared."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg import inputs
 from jaxlogreg.batches import Stack
 from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.inputs import Dataset
 from jaxlogreg.many import fit_batch
 from jaxlogreg.progress import progress
@@ -23,28 +22,36 @@ def read(X: Any, y: Any, options: dict[str, Any], refused: tuple[str, ...] = ())
     y = inputs.second(y, options.pop("data", None))
     names = ("weights", "offset", "cluster", "event", "intercept")
     data = inputs.dataset(X, y, **{name: options.pop(name) for name in names if name in options})
-    rows = data.rows()
-    if fault := inputs.first_fault(Stacked(rows, 1), data.about.features, data.kept):
-        raise ValueError(fault)
-    if data.weights is not None and not data.weights.any():
-        raise ValueError("weights are all zero, so there is nothing to fit")
-    X, y, weights, offset = (None if a is None else a[0] for a in rows[:4])
+    inputs.refuse_faults(data)
+    X, y, weights, offset = (None if a is None else a[0] for a in data.rows()[:4])
     return data._replace(X=X, y=y, weights=weights, offset=offset)
 
 
 def refuse(options: dict[str, Any], refused: tuple[str, ...]) -> None:
     """Errors and histories are never used here. A float32 likelihood is too coarse for a ratio."""
-    harmless = {"cov": "classical", "dtype": "float64", "history": False, "firth": False, "l2": 0}
+    harmless = {
+        "cov": "classical",
+        "dtype": "float64",
+        "history": False,
+        "firth": False,
+        "l2": 0,
+        "weight_kind": "counts",
+    }
     for name in ("cov", "history", *refused):
         value = options.pop(name, None)
         if value is not None and not (np.isscalar(value) and value == harmless.get(name)):
+            if name == "weight_kind":
+                raise ValueError(
+                    f"weight_kind={value!r} cannot be used here: this method rests on a likelihood"
+                    " ratio, which holds only for weights that are counts"
+                )
             raise ValueError(
                 f"{name} is an option of fit, but this method cannot take it into account"
             )
 
 
 def fit_once(data: Dataset, options: dict[str, Any]) -> Fit:
-    return fit_batch(Stack(data.rows()._replace(cluster=None), 1), data.about, options)[0]
+    return fit_batch(Stack(data.rows(), 1), data.about, options)[0]
 
 
 def refit(
@@ -52,6 +59,7 @@ def refit(
 ) -> Fits:
     """A batch on the shared design, with these fields of `Rows` replaced."""
     rows: Rows = data.rows()._replace(cluster=None, **changed)
+    options = options | {"weight_kind": None}  # it changes only errors, which no refit needs
     return fit_batch(Stack(rows, size), data.about, options, held, null_fit=False)
 
 
@@ -70,10 +78,24 @@ def check_count(name: str, value: Any, least: int) -> None:
         raise ValueError(f"{name} must be a whole number, at least {least}")
 
 
-def as_units(data: Dataset) -> tuple[Dataset, np.ndarray, np.ndarray]:
-    """The data as rows of 0 or 1, with each one's units and origin. A proportion is two rows."""
+class Units(NamedTuple):
+    """What resampling draws, shuffles or deals into folds."""
+
+    data: Dataset
+    counts: np.ndarray
+    """How many units each row holds."""
+    origin: np.ndarray
+    """Each row's place in the data as given."""
+    weight: Any = 1
+    """Of one unit in each row."""
+
+
+def as_units(data: Dataset, options: dict[str, Any]) -> Units:
+    """With sampling weights a row is one unit. With counts, a proportion becomes two rows."""
     y = data.y.astype(float)
     weights = np.ones(len(y)) if data.weights is None else data.weights.astype(float)
+    if options.get("weight_kind") == "sampling":
+        return Units(data, (weights > 0).astype(np.int64), np.arange(len(y)), weights)
     counts = np.stack([weights * (1 - y), weights * y], axis=1)
     whole = counts.round()
     if (off := (abs(counts - whole) > 1e-6 + 1e-12 * weights[:, None]).any(1)).any():
@@ -81,7 +103,8 @@ def as_units(data: Dataset) -> tuple[Dataset, np.ndarray, np.ndarray]:
         raise ValueError(
             "weights count repeats, so resampling needs whole numbers of events and non-events;"
             f" row {row if data.kept is None else np.flatnonzero(data.kept)[row]} has"
-            f" {counts[row, 1]:.8g} and {counts[row, 0]:.8g}"
+            f" {counts[row, 1]:.8g} and {counts[row, 0]:.8g}. For sampling weights, bootstrap and"
+            ' cross_validate take weight_kind="sampling".'
         )
     rows, labels = np.nonzero(whole)
     if len(rows) != len(y) or (rows != np.arange(len(y))).any():
@@ -89,7 +112,7 @@ def as_units(data: Dataset) -> tuple[Dataset, np.ndarray, np.ndarray]:
             X=data.X[rows], offset=None if data.offset is None else data.offset[rows]
         )
     units = whole[rows, labels].astype(np.int64)
-    return data._replace(y=labels.astype(float), weights=units), units, rows
+    return Units(data._replace(y=labels.astype(float), weights=units), units, rows)
 
 
 def draw_without_replacement(

@@ -1,6 +1,6 @@
 """Likelihood-ratio tests, and refits with some coefficients held fixed."""
 
-import re
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ from jaxlogreg.batches import Stack
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.many import fit_batch
 from jaxlogreg.results import Fit, Fits, Results
-from jaxlogreg.statistics import common
-from jaxlogreg.status import Status
+from jaxlogreg.statistics import common, nesting
+from jaxlogreg.status import FitWarning, Status
+from jaxlogreg.text import counted
 
 
 class LikelihoodRatio(NamedTuple):
@@ -70,24 +71,39 @@ def restricted(
 
 
 def likelihood_ratio_test(
-    first: Any, second: Any = None, *, drop: Sequence[str] | str | None = None, **options: Any
+    first: Any,
+    second: Any = None,
+    *,
+    drop: Sequence[str] | str | None = None,
+    nested: bool = False,
+    **options: Any,
 ) -> LikelihoodRatio:
     """Test a model against a smaller one nested in it.
 
     Pass two fits of the same rows, or two batches, in either order. Or pass (X, y) or
     (formula, data) with the names of the coefficients to `drop`, and the options of `fit`. Firth
     needs that form, so that both models keep the full one's penalty.
+
+    Two fits must share the smaller one's columns, unless `nested` vouches for them.
     """
     if isinstance(first, Results):
         if drop is not None or options:
             raise ValueError("drop and the options of fit go with data, not with two fits")
-        small, large = _nested(first, second)
+        small, large = _ordered(first, second)
+        if not nested:
+            nesting.check_nested(small.about, large.about)
         gain, df = height(large) - height(small), np.atleast_1d(large.rank - small.rank)
     else:
-        data = common.read(first, second, options, refused=("cluster", "init", "dtype"))
+        if nested:
+            raise ValueError("nested goes with two fits, not with data")
+        data = common.read(
+            first, second, options, refused=("cluster", "init", "dtype", "weight_kind")
+        )
+        fixed = nesting.dropped_coefficients(
+            data.about, [drop] if isinstance(drop, str) else list(drop or [])
+        )
         large = common.fit_once(data, options)
         refuse_penalised(large)
-        fixed = _named(large.names, [drop] if isinstance(drop, str) else drop or [])
         # A redundant column can stand in for a dropped one, unless the penalty needs it gone.
         aliased = large.estimates.aliased * large.about.firth
         small = restricted(data.rows(), large.about, aliased, fixed, 0.0, options)
@@ -99,6 +115,12 @@ def likelihood_ratio_test(
         )
     if (gain < -1e-6 * (1 + abs(height(large)))).any() and not large.about.firth:
         raise ValueError("the smaller model fits better than the larger, so they are not nested")
+    if unfinished := int(np.isnan(gain).sum()):
+        warnings.warn(
+            f"{counted(unfinished, 'test')} gave NaN, since a fit is NOT_CONVERGED or INVALID",
+            FitWarning,
+            stacklevel=2,
+        )
     statistic = np.maximum(2 * gain, 0)
     result = statistic, df, np.where(df > 0, chdtrc(np.maximum(df, 1), statistic), np.nan)
     return (
@@ -108,21 +130,25 @@ def likelihood_ratio_test(
     )
 
 
-def _named(names: list[str], wanted: Sequence[str]) -> list[int]:
-    """A term's name, such as g, stands for all of its columns, such as g[T.b] and g[T.c]."""
-    terms = [re.sub(r"\[[^]]*](?=:|$)", "", name) for name in names]
-    if not wanted or not set(wanted) <= {*names, *terms}:
-        raise ValueError(f"drop must name some of the coefficients {names}")
-    return [j for j, pair in enumerate(zip(names, terms, strict=True)) if set(pair) & set(wanted)]
-
-
-def _nested(first: Results, second: Any) -> tuple[Results, Results]:
+def _ordered(first: Results, second: Any) -> tuple[Results, Results]:
+    """The smaller model and the larger, if a likelihood ratio can compare them."""
     if type(first) is not type(second) or np.shape(first.n_obs) != np.shape(second.n_obs):
         raise ValueError("pass two fits, or two batches of the same size")
+    groups = [getattr(fit, "groups", None) for fit in (first, second)]
+    keys = [each.to_numpy(object).tolist() for each in groups if each is not None]
+    if keys[1:] and keys[0] != keys[1]:
+        raise ValueError("the two batches have different groups, or have them in another order")
+    if len({first.about.outcome.name, second.about.outcome.name} - {"y"}) > 1:
+        raise ValueError(
+            f"the two models have different outcomes, {first.about.outcome.name!r} and"
+            f" {second.about.outcome.name!r}"
+        )
     for fit in (first, second):
         refuse_penalised(fit)
         if fit.about.cov != "classical" or fit.about.dtype != "float64":
-            raise ValueError("likelihood ratios need float64 fits with classical errors")
+            raise ValueError(
+                "likelihood ratios need float64 fits with classical errors and no sampling weights"
+            )
         if fit.about.firth:
             raise ValueError(
                 "two Firth fits have different penalties: pass the data, with drop= and firth=True"

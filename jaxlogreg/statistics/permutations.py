@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxlogreg import summary
+from jaxlogreg import advice, summary
 from jaxlogreg.many import warn_of_trouble
 from jaxlogreg.statistics import common
 from jaxlogreg.statistics.likelihood import height, restricted
@@ -60,12 +60,11 @@ def permutation_test(
     units unequal under the null hypothesis, so they are refused.
     """
     common.check_count("n_permutations", n_permutations, 1)
-    data, units, _ = common.as_units(
-        common.read(X, y, options, refused=("offset", "cluster", "dtype"))
-    )
+    data = common.read(X, y, options, refused=("offset", "cluster", "dtype", "weight_kind"))
+    data, units, *_ = common.as_units(data, options)
     fit = common.fit_once(data, options)
-    if fit.status == Status.NOT_CONVERGED:
-        raise ValueError(f"there is no statistic to test. {summary.trouble(fit)}")
+    if np.isnan(height(fit)):
+        raise ValueError(f"there is no statistic to test. {advice.trouble(fit)}")
     # With no slopes, only the number of events matters, and no permutation changes that.
     null = fit.null_loglik
     if fit.about.firth:

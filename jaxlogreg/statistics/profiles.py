@@ -31,7 +31,7 @@ def profile_intervals(X: Any, y: Any = None, level: float = 0.95, **options: Any
     """
     quantile = summary.normal_quantile(level)
     y = inputs.second(y, options.pop("data", None))
-    common.refuse(options, ("cluster", "init", "dtype"))
+    common.refuse(options, ("cluster", "init", "dtype", "weight_kind"))
     per_row: Any = (y, options.get("weights"), options.get("offset"))
     single = inputs.is_formula(X) or not (
         batches.is_ragged(X)
@@ -51,7 +51,8 @@ def profile_intervals(X: Any, y: Any = None, level: float = 0.95, **options: Any
         )
     fits = fit_batch(batch, about, options, null_fit=False)
     refuse_penalised(fits)
-    warn_of_trouble(fits.status, "fits")
+    hint = "fit on the same data says why." if single else "fit_many gives each one's status."
+    warn_of_trouble(fits.status, "fits", hint)
     ends = np.full((*fits.coef.shape, 2), np.nan)
     with progress(fits.coef.size, "interval") as advance, np.errstate(all="ignore"):
         for places, rows in batch.portions():
@@ -59,7 +60,7 @@ def profile_intervals(X: Any, y: Any = None, level: float = 0.95, **options: Any
                 profile = _Profile(rows, fits[places], j, quantile, options)
                 ends[places, j] = np.stack([profile.endpoint(side) for side in (-1, 1)], axis=1)
                 advance(len(rows.y))
-    wanted = (fits.status < Status.NOT_CONVERGED)[:, None] & (fits.estimates.aliased == 0)
+    wanted = (fits.status < Status.NOT_CONVERGED)[:, None] & _identified(fits)
     if lost := int(np.isnan(ends[wanted]).sum()):
         warnings.warn(
             f"{counted(lost, 'endpoint')} could not be found, and NaN stands there",
@@ -67,6 +68,11 @@ def profile_intervals(X: Any, y: Any = None, level: float = 0.95, **options: Any
             stacklevel=2,
         )
     return ends[0] if single else ends
+
+
+def _identified(fits: Fits) -> np.ndarray:
+    """The coefficients that were not dropped, and mean what their names say."""
+    return (fits.estimates.aliased == 0) & ~fits.estimates.entangled(fits.about.categorical)
 
 
 class _Profile:
@@ -78,7 +84,7 @@ class _Profile:
         self.rows, self.fits, self.j, self.quantile, self.options = rows, fits, j, quantile, options
         out = fits.estimates
         self.top, self.direction = height(fits), out.direction[:, j]
-        self.open = np.isfinite(self.top) & (out.aliased[:, j] == 0)
+        self.open = np.isfinite(self.top) & _identified(fits)[:, j]
         column = (
             rows.X[..., j - fits.about.intercept] if j >= fits.about.intercept else np.ones((1, 1))
         )

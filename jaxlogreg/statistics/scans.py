@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import chdtrc
 
-from jaxlogreg import inputs, summary
+from jaxlogreg import alignment, inputs, summary
 from jaxlogreg.engine.coordinates import ROUNDING, limit_logits
 from jaxlogreg.engine.rowwise import row_derivatives
 from jaxlogreg.inputs import Dataset
@@ -87,15 +87,17 @@ def scan(
     y = inputs.second(y, options.pop("data", None))
     if candidates is None:
         raise TypeError("scan needs the candidates")
+    per_row = {name: options.get(name) for name in ("weights", "offset")}
+    alignment.check_rows({"X": X, "y": y, **per_row, "candidates": candidates})
     data = common.read(
         np.empty((len(y), 0)) if X is None else X,
         y,
         options,
-        refused=("cluster", "l2", "init", "dtype"),
+        refused=("cluster", "l2", "init", "dtype", "weight_kind"),
     )
     names, columns = _candidates(candidates, y if inputs.is_formula(X) else None, data)
     null = common.fit_once(data, options)
-    if null.status == Status.NOT_CONVERGED:
+    if np.isnan(null.estimates.finite_cov).any():
         raise ValueError(
             "the model of the covariates alone did not converge, so nothing can be tested"
             " against it"

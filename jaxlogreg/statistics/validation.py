@@ -5,11 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxlogreg import prediction
+from jaxlogreg.engine.coordinates import counted
+from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.rowwise import row_derivatives
+from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.inputs import Dataset
 from jaxlogreg.many import warn_of_trouble
 from jaxlogreg.results import Fits
 from jaxlogreg.statistics import common
+from jaxlogreg.statistics.likelihood import height
 from jaxlogreg.status import Status
 from jaxlogreg.text import table
 
@@ -17,12 +22,16 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_MOST_PENALTIES = 60
+_LEVEL = 1e-6  # a gain in log-loss that is not worth a longer path
+
 
 @dataclass(frozen=True, repr=False)
 class CrossValidation:
     l2: np.ndarray
     scores: np.ndarray
-    """(penalties, folds): mean held-out log-loss. It is inf if a separated fit was wrong."""
+    """(penalties, folds): mean held-out log-loss. It is inf if a separated fit was wrong, and
+    NaN if a fit did not converge or could not predict a held-out row."""
     status: np.ndarray
     held_out: np.ndarray
     """(folds, rows): how many of each used row's units each fold holds."""
@@ -88,41 +97,92 @@ def cross_validate(
 ) -> CrossValidation:
     """Score each penalty by held-out log-loss, over folds of the Σw units stratified by label.
 
-    Takes (X, y) or (formula, data), and the options of `fit`. The default path is the ten powers
-    of ten from 1e-7 to 100. Penalties act on the columns as given, so scale them alike.
+    Takes (X, y) or (formula, data), and the options of `fit`. The default path goes in powers of
+    ten from 1e-7 to 100 times the columns' typical variance, and further while its best value is
+    at an end. Penalties act on the columns as given, so scale them alike.
     """
     common.check_count("folds", folds, 2)
-    path = np.atleast_1d(np.asarray(10.0 ** np.arange(-7, 3) if l2 is None else l2, float))
+    given = common.read(X, y, options, refused=("cluster", "firth"))
+    path = _default_path(given) if l2 is None else np.atleast_1d(np.asarray(l2, float))
     if path.ndim != 1 or not len(path):
         raise ValueError("l2 must be a list of penalties")
-    given = common.read(X, y, options, refused=("cluster", "firth"))
-    data, units, origin = common.as_units(given)
-    if units.sum() < folds:
-        raise ValueError(f"there are {units.sum()} observations, too few for {folds} folds")
-    held_out = _stratified(np.random.default_rng(seed), units, data.y, folds)
-    fold, penalty = np.divmod(np.arange(folds * len(path)), len(path))
-    scores, status = np.empty((len(path), folds)), np.empty((len(path), folds), np.int8)
-    for slab in common.slabs(len(fold), len(units)):
+    units = common.as_units(given, options)
+    if units.counts.sum() < folds:
+        raise ValueError(f"there are {units.counts.sum()} observations, too few for {folds} folds")
+    held_out = _stratified(np.random.default_rng(seed), units.counts, units.data.y, folds)
+    by_row = np.array([np.bincount(units.origin, fold, len(given.y)) for fold in held_out], int)
+    result = CrossValidation(path, *_scores(units, held_out, path, options), by_row)
+    while l2 is None and len(more := _beyond_the_best(result)):
+        scores, status = _scores(units, held_out, more, options)
+        order = np.argsort(path := np.append(result.l2, more))
+        scores, status = np.vstack([result.scores, scores]), np.vstack([result.status, status])
+        result = CrossValidation(path[order], scores[order], status[order], by_row)
+    hint = "See their status."
+    if (np.isnan(result.scores) & (result.status < Status.NOT_CONVERGED)).any():
+        hint += " A fold scores NaN if its fit says nothing about a held-out row."
+    warn_of_trouble(result.status.ravel(), "folds' fits", hint)
+    return result
+
+
+def _default_path(data: Dataset) -> np.ndarray:
+    """A penalty is felt once it nears a column's variance, so the path spans all of those."""
+    rows, intercept = data.rows(), data.about.intercept
+    origin = rows.middle_row()[0] * intercept
+
+    def moments(part: Rows) -> np.ndarray:
+        columns, weights = (a[0] for a in counted(part, False))
+        columns -= origin[:, None]
+        return np.stack([columns @ weights, columns**2 @ weights])
+
+    total = len(data.y) if data.weights is None else data.weights.sum(dtype=float)
+    mean, square = np.sum(list(map(moments, Stacked(rows, 1).chunks())), axis=0) / total
+    variance = square - intercept * mean**2
+    varying = variance > 1e-12 * square  # the rest is the rounding error of a constant
+    decades = np.log10(variance[varying]) if varying.any() else np.zeros(1)
+    typical = decades.mean()
+    low = max(min(-7, round(decades.min() - typical) - 3), -_MOST_PENALTIES // 3)
+    high = min(max(2, round(decades.max() - typical) + 1), _MOST_PENALTIES // 3)
+    return 10.0 ** (typical + np.arange(low, high + 1))
+
+
+def _beyond_the_best(result: CrossValidation) -> np.ndarray:
+    """Two more penalties, if the best is at an end of the path and the score is not yet level."""
+    loss = result.log_loss
+    for end, inner, factors in ((0, 1, [0.01, 0.1]), (-1, -2, [10, 100])):
+        improving = result.l2[end] == result.best_l2 and loss[inner] - loss[end] > _LEVEL
+        if improving and len(result.l2) < _MOST_PENALTIES:
+            return result.l2[end] * np.array(factors)
+    return np.empty(0)
+
+
+def _scores(
+    units: common.Units, held_out: np.ndarray, path: np.ndarray, options: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The held-out log-loss and the status, for each penalty and fold."""
+    shape = len(path), len(held_out)
+    fold, penalty = np.divmod(np.arange(len(held_out) * len(path)), len(path))
+    scores, status = np.empty(shape), np.empty(shape, np.int8)
+    for slab in common.slabs(len(fold), len(units.counts)):
         chosen = fold[slab]
         fits = common.refit(
-            data,
+            units.data,
             len(chosen),
             options | {"l2": path[penalty[slab]]},
-            weights=(units - held_out)[chosen],
+            weights=((units.counts - held_out) * units.weight)[chosen],
         )
         status[penalty[slab], chosen] = fits.status
         for k in np.unique(chosen):
-            scores[penalty[slab][chosen == k], k] = _log_loss(fits[chosen == k], data, held_out[k])
-    warn_of_trouble(status.ravel(), "folds' fits")
-    by_row = np.array([np.bincount(origin, fold, len(given.y)) for fold in held_out], int)
-    return CrossValidation(path, scores, status, by_row)
+            scores[penalty[slab][chosen == k], k] = _log_loss(
+                fits[chosen == k], units.data, held_out[k] * units.weight
+            )
+    return scores, status
 
 
 def _stratified(
     random: np.random.Generator, units: np.ndarray, y: np.ndarray, folds: int
 ) -> np.ndarray:
     held_out, dealt = np.zeros((folds, len(units)), units.dtype), 0
-    for rows in (y == 0, y == 1):
+    for rows in (y < 0.5, y >= 0.5):
         left = units[rows]
         whole, spare = divmod(int(left.sum()), folds)
         # The second class's spare units go to the folds that the first left short.
@@ -135,10 +195,11 @@ def _stratified(
     return held_out
 
 
-def _log_loss(fits: Fits, data: Dataset, units: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(units)
+def _log_loss(fits: Fits, data: Dataset, weights: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(weights)
     y, offset = data.y[rows], None if data.offset is None else data.offset[rows]
-    z = Fits(fits.estimates, fits.about._replace(encoding=None)).predict_logit(data.X[rows], offset)
-    certain = np.where((z > 0) == (y == 1), 0, np.inf)
-    losses = np.where(np.isinf(z), certain, row_derivatives(fits.about.loss, z, y)[0])
-    return np.where(fits.status == Status.NOT_CONVERGED, np.nan, np.average(losses, 1, units[rows]))
+    about = fits.about._replace(encoding=None)
+    z = prediction.logits(fits.estimates, about, data.X[rows], offset).values
+    certain = np.where((z > 0) == y, 0, np.inf)
+    losses = np.where(np.isinf(z), certain, row_derivatives(about.loss, z, y)[0])
+    return np.where(np.isnan(height(fits)), np.nan, np.average(losses, 1, weights[rows]))
