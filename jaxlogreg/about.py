@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jaxlogreg.checksums import Checksums
 from jaxlogreg.objective import Loss, logistic_loss
 from jaxlogreg.outcome import Outcome
 
@@ -45,8 +46,7 @@ class About(NamedTuple):
     """The one that was asked for, in which arrays are returned."""
     device: str = "cpu"
     call: Call = Call()
-    checksums: np.ndarray | None = None
-    """One number for each column, by which a column with no name can be known in another fit."""
+    checksums: Checksums | None = None
 
     @classmethod
     @lru_cache

@@ -69,6 +69,8 @@ def _dropped(fit: "Fit") -> str:
     remedy = "Remove the redundant columns"
     if (aliased & fit.about.categorical).any():
         remedy = "Merge levels that lack rows, drop a term"
+    elif fit.about.encoding and any(name.endswith("]") for name in names[aliased]):
+        remedy = "Drop a term or the intercept"  # one column of a spline cannot be removed
     return f"{text} {remedy}" + ("." if fit.about.firth else f", or use {_penalty(fit)}.")
 
 

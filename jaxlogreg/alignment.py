@@ -118,3 +118,19 @@ def same_columns(what: str, X: Any, names: Sequence[str] | None) -> Any:
     if sorted(labels) != sorted(names):
         raise ValueError(f"{what} has the columns {listed(labels)}, but before it {listed(names)}")
     return in_order(what, X, names)
+
+
+def mask_in_order(mask: Any, size: int, groups: Any) -> Any:
+    """A Series of booleans, labelled by the groups' keys or the fits' positions, in order."""
+    labels = row_labels(mask)
+    if labels is None or mask.dtype.kind != "b" or len(labels) != size:
+        return mask
+    import pandas as pd
+
+    known = [pd.RangeIndex(size)]
+    if groups is not None:
+        known.append(groups.set_index(list(groups)).index)
+    for index in known:
+        if set(index) == set(labels):
+            return mask.loc[index].to_numpy()
+    return mask

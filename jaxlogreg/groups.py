@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxlogreg import inputs
 from jaxlogreg.batches import Ragged
+from jaxlogreg.checksums import checksums
 from jaxlogreg.frames.columns import Frame
 from jaxlogreg.frames.model import from_formula
 from jaxlogreg.many import fit_batch, warn_of_fits
@@ -59,7 +60,8 @@ def fit_groups(
     batch = Ragged.of(
         designs, X.shape[1], **{name: a[order] for name, a in columns.items() if a is not None}
     )
-    fits = fit_batch(batch, framed.about._replace(outcome=outcome), options)
+    sums = checksums(framed.X, y, framed.about.intercept)
+    fits = fit_batch(batch, framed.about._replace(outcome=outcome, checksums=sums), options)
     # Without a column that another group keeps, a group's coefficients would not be like the rest.
     kept = (fits.estimates.aliased[fits.status != Status.INVALID] == 0).any(0)
     fits.estimates.withhold(kept)

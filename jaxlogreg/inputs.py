@@ -14,15 +14,13 @@ from jax.sharding import AxisType, NamedSharding
 
 from jaxlogreg import alignment
 from jaxlogreg.about import About
+from jaxlogreg.checksums import checksums
 from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.scope import scope
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.limits import check_coefficients
 from jaxlogreg.outcome import Outcome, declared_event, encode_outcome
-
-# One number for each sampled row, none a simple multiple of another.
-_MIXER = np.sqrt(np.arange(2.0, 258)) % 1 + 0.5
 
 
 class Dataset(NamedTuple):
@@ -76,18 +74,8 @@ def dataset(
     )
     weights, offset = per_row("weights", weights, n), per_row("offset", offset, n)
     cluster = cluster_codes(per_row("cluster", cluster, n, numeric=False))
-    about = about._replace(outcome=outcome, checksums=column_checksums(X, about.intercept))
+    about = about._replace(outcome=outcome, checksums=checksums(X, y, about.intercept))
     return Dataset(X, y, weights, offset, cluster, about, kept)
-
-
-def column_checksums(X: Any, intercept: bool) -> np.ndarray | None:
-    """A weighted sum of each column over evenly spread rows. None if they lie on a device."""
-    if not isinstance(X, np.ndarray):
-        return None
-    sample = X[:: len(X) // len(_MIXER) + 1]
-    mixer, sums = _MIXER[: len(sample)], np.empty(X.shape[1] + intercept)
-    sums[:intercept], sums[intercept:] = mixer.sum(), np.einsum("i,ij", mixer, sample)
-    return sums
 
 
 def second(y: Any, data: Any) -> Any:

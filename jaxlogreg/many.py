@@ -11,6 +11,7 @@ import numpy as np
 from jaxlogreg import alignment, batches, inputs, placement, summary
 from jaxlogreg.about import About
 from jaxlogreg.batches import Job, Ragged, Stack
+from jaxlogreg.checksums import checksums
 from jaxlogreg.engine.plan import Plan
 from jaxlogreg.engine.solve import solve
 from jaxlogreg.engine.tables import Estimates
@@ -94,9 +95,11 @@ def read_batch(
     inputs.check_size(batch.rows.y.shape[1], len(about.names))
     y, outcome = _labels(batch.rows.y, event)
     rows = batch.rows._replace(y=y, cluster=inputs.cluster_codes(batch.rows.cluster))
-    first = batch.designs[0] if isinstance(batch, Ragged) else inputs.indexed(rows.X, 0)
-    checksums = inputs.column_checksums(first, about.intercept)
-    return batch._replace(rows=rows), about._replace(outcome=outcome, checksums=checksums)
+    sums = None
+    if isinstance(rows.X, np.ndarray) and isinstance(y, np.ndarray):
+        first = batch.designs[0] if isinstance(batch, Ragged) else rows.X[0]
+        sums = checksums(first, y[0, : len(first)], about.intercept)
+    return batch._replace(rows=rows), about._replace(outcome=outcome, checksums=sums)
 
 
 def fit_batch(

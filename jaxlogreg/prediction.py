@@ -45,9 +45,10 @@ class Prediction(NamedTuple):
 
 def logits(estimates: Estimates, about: About, X: Any, offset: Any) -> Prediction:
     X = _as_table(about, X)
-    offset = known_offset(about, X, offset)
+    offset, stray = known_offset(about, X, offset)
     X, doubts = design(about, X, len(estimates.status))
     unreadable = bool(doubts) and bool(np.isnan(X).any(2).all())
+    doubts += stray
     z = _linear_part(estimates, about.intercept, X)
     if estimates.null_space is not None:
         doubts += _blank_outside_span(z, estimates.null_space, X, about.intercept)
@@ -65,8 +66,8 @@ def logits(estimates: Estimates, about: About, X: Any, offset: Any) -> Predictio
     return Prediction(z, doubts, unreadable)
 
 
-def known_offset(about: About, X: Any, offset: Any) -> Any:
-    """The offset given, or else the column that the fit used."""
+def known_offset(about: About, X: Any, offset: Any) -> tuple[Any, list[str]]:
+    """The offset given, or else the column that the fit used, and why some of it is NaN."""
     if offset is None and about.has_offset:
         if about.offset_column is None or not inputs.is_table(X):
             raise ValueError(
@@ -76,9 +77,11 @@ def known_offset(about: About, X: Any, offset: Any) -> Any:
     if isinstance(offset, str):
         from jaxlogreg.frames.columns import Frame
 
-        return Frame(X)[offset]
+        frame = Frame(X)
+        words = frame.parse_numbers(offset)[:1]
+        return frame[offset], [f"Rows have no prediction where the offset is {w!r}." for w in words]
     alignment.check_batch([X], {"offset": offset}, {})
-    return offset
+    return offset, []
 
 
 def _linear_part(estimates: Estimates, intercept: bool, X: np.ndarray) -> np.ndarray:
@@ -150,6 +153,12 @@ def labels(found: Prediction, about: About, threshold: float) -> Prediction:
 
 def _as_table(about: About, X: Any) -> Any:
     """A Series is one row if its index names the model's columns, and otherwise one column."""
+    if isinstance(X, list | tuple) and X and getattr(X[0], "ndim", 0) == 1 and about.named:
+        if alignment.column_labels(X[0]):
+            import pandas as pd
+
+            return pd.DataFrame(list(X))
+        return X
     if alignment.row_labels(X) is None or inputs.is_table(X) or not about.named:
         return X
     columns = about.encoding.columns if about.encoding else about.features

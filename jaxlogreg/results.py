@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from jaxlogreg import prediction, summary
+from jaxlogreg import alignment, prediction, summary
 from jaxlogreg.about import About
 from jaxlogreg.engine.plan import is_sampled
 from jaxlogreg.engine.tables import Estimates
@@ -294,7 +294,7 @@ class Fits(Results):
             return Fit(self.estimates.take([range(len(self))[index]]), self.about)
         if isinstance(index, str):
             raise TypeError("fits are indexed by position or mask; find a group's in fits.groups")
-        chosen = np.arange(len(self))[index]
+        chosen = np.arange(len(self))[alignment.mask_in_order(index, len(self), self.groups)]
         groups = None if self.groups is None else self.groups.iloc[chosen].reset_index(drop=True)
         return Fits(self.estimates.take(chosen), self.about, groups)
 

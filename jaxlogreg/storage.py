@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.about import About, Call
+from jaxlogreg.checksums import Checksums
 from jaxlogreg.engine.tables import Estimates
 from jaxlogreg.files import write_atomically
 from jaxlogreg.frames.encoding import Encoding, Factor
@@ -51,7 +52,7 @@ _NUMBERS = (
 
 
 def save(fit: Fit, path: str | PathLike[str]) -> None:
-    about, encoding = fit.about, fit.about.encoding
+    about, encoding, sums = fit.about, fit.about.encoding, fit.about.checksums
     if about.loss is not logistic_loss:
         raise ValueError(
             "a fit with a custom loss cannot be saved, since a model file holds no code"
@@ -67,7 +68,7 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         "outcome": {"name": about.outcome.name, "event": event, "other": other},
         **{name: _plain(getattr(fit.estimates, name)[0].tolist()) for name in _NUMBERS},
         "null_space": _null_vectors(fit.estimates),
-        "column_checksums": None if about.checksums is None else _plain(about.checksums.tolist()),
+        "checksums": sums and _plain([sums.rows, sums.outcome, *sums.columns]),
         "settings": {name: getattr(about, name) for name in _SETTINGS},
         "call": {name: getattr(about.call, name) for name in _CALL},
         "design": (
@@ -135,7 +136,7 @@ def _from_version_1(model: dict[str, Any]) -> dict[str, Any]:
         "version": 2,
         **dict.fromkeys(("n_rows", "uneven_weights", "n_clusters"), "nan"),
         "null_space": None,
-        "column_checksums": None,
+        "checksums": None,
         "settings": model["settings"] | weights | {"result_dtype": model["settings"]["dtype"]},
         "call": Call(allows_firth=model["settings"]["cov"] == "classical")._asdict(),
         "design": model["design"] and model["design"] | {"term_of_column": None},
@@ -152,7 +153,10 @@ def _typed(values: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
 def _restore(model: dict[str, Any]) -> Fit:
     names, outcome = tuple(model["names"]), model["outcome"]
     check_coefficients(len(names))
-    settings, checksums = _typed(model["settings"], _SETTINGS), model["column_checksums"]
+    settings, sums = _typed(model["settings"], _SETTINGS), model["checksums"]
+    if sums is not None:
+        columns = np.array(sums[2:], float).reshape(len(names))
+        sums = Checksums(int(sums[0]), float(sums[1]), columns)
     dtypes = {settings["dtype"], settings["result_dtype"]}
     if model["version"] != VERSION or not dtypes <= {"float32", "float64"}:
         raise ValueError("its version or settings are not valid")
@@ -160,7 +164,7 @@ def _restore(model: dict[str, Any]) -> Fit:
         names,
         outcome=Outcome(outcome["name"], (outcome["other"], outcome["event"])),
         call=Call(**_typed(model["call"], _CALL)),
-        checksums=None if checksums is None else np.array(checksums, float).reshape(len(names)),
+        checksums=sums,
         **settings,
     )
     if (design := model["design"]) is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxlogreg import alignment, inputs, placement
 from jaxlogreg.about import About
+from jaxlogreg.checksums import checksums
 from jaxlogreg.engine.chunked import Chunked
 from jaxlogreg.engine.processes import Joined
 from jaxlogreg.engine.rows import Rows
@@ -105,7 +106,6 @@ class _Reader:
         name = getattr(y, "name", None)
         self.about = about._replace(
             outcome=Outcome(name if isinstance(name, str) else "y", (None, None)),
-            checksums=inputs.column_checksums(self.design(X), about.intercept),
         )
         inputs.check_size(1, len(about.names))
 
@@ -156,7 +156,8 @@ class _Reader:
         if (offset is not None) != self.has_offset:
             raise ValueError("either every chunk has an offset or none does")
         y, outcome = inputs.labels(inputs.per_row("y", y, n, numeric=False), self.event, known.name)
-        self.about = self.about._replace(outcome=merge_outcomes(known, outcome))
+        sums = self.about.checksums or checksums(X, y, self.about.intercept)
+        self.about = self.about._replace(outcome=merge_outcomes(known, outcome), checksums=sums)
         weights, offset = inputs.per_row("weights", weights, n), inputs.per_row("offset", offset, n)
         return inputs.Dataset(X, y, weights, offset, None, self.about).rows()
 

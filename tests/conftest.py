@@ -24,6 +24,20 @@ def course_data():
     return Path(os.environ["JAXLOGREG_COURSE_DATA"])
 
 
+@pytest.fixture
+def frame():
+    """Two numbers, two categories that cross fully, and an outcome."""
+    import numpy as np
+    import pandas as pd
+
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(360, 2)), columns=["a", "b"])
+    data["site"] = np.repeat(["north", "south", "west"], 120)
+    data["dose"] = np.tile(["d0", "d1", "d2"], 120)
+    data["y"] = (random.logistic(size=360) < data.a - 2 * data.b).astype(int)
+    return data
+
+
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield

@@ -287,3 +287,16 @@ def test_a_report_without_values_still_plots():
     found = jlr.check_derivatives(X, y, lambda t, X, y: None)
     for plot in (found.plot_errors, found.plot_taylor):
         assert plot(Figure().subplots()).texts[0].get_text() == "No values to plot"
+
+
+def test_one_number_for_l2_spares_the_intercept_as_in_fit():
+    def spared(theta, X, y, l2):
+        return gradient(theta, X, y) + l2 * np.r_[0, theta[1:]]
+
+    def everywhere(theta, X, y, l2):
+        return gradient(theta, X, y) + l2 * theta
+
+    assert jlr.check_derivatives(X, y, spared, l2=0.1).ok
+    assert jlr.check_derivatives(X, y, everywhere, l2=0.1).gradient.kinds == ("penalty",)
+    assert jlr.check_derivatives(X[:, 1:], y, everywhere, l2=0.1).ok
+    assert jlr.check_derivatives(X, y, l2=0.1).ok

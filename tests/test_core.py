@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracles import glm, simulate, with_ones
 from scipy.optimize import rosen
+from sklearn.linear_model import LogisticRegression
 
 import jaxlogreg as jlr
 from jaxlogreg import Status
@@ -113,3 +114,62 @@ def test_newton_leaves_a_saddle_and_is_differentiable():
 def test_newton_claims_no_minimum_where_there_is_none(cost):
     with jax.enable_x64(True):
         assert jlr.core.newton(cost, 1.0).status == Status.NOT_CONVERGED
+
+
+@pytest.mark.parametrize("l2", [1e-4, 1e-6])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_ridge_converges_in_float32(l2, intercept):
+    wide = np.random.default_rng(0).normal(size=(200, 64))
+    labels = 1.0 * (wide[:, 0] > 0)
+    peer = LogisticRegression(
+        C=1 / (200 * l2), fit_intercept=intercept, solver="newton-cholesky", tol=1e-12
+    ).fit(wide[:, intercept:], labels)
+    wide[:, :intercept] = 1
+    got = jax.jit(jlr.core.fit)(wide, labels, l2=l2 * (np.arange(64) >= intercept))
+    assert got.status == Status.CONVERGED
+    np.testing.assert_allclose(
+        got.coef, np.r_[peer.intercept_[:intercept], peer.coef_[0]], atol=1e-2
+    )
+
+
+def test_ridge_with_a_free_intercept_and_one_class_has_no_optimum():
+    got = jax.jit(jlr.core.fit)(A, 0 * y, l2=np.array([0, 0.1, 0.1]))
+    assert got.status == Status.NOT_CONVERGED
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
+def test_half_precision_is_fitted_in_float32(dtype):
+    rounded = jnp.asarray(A, dtype)
+    expected = glm(np.asarray(rounded, float)[:, 1:], y).params
+    np.testing.assert_allclose(coef(rounded, jnp.asarray(y, dtype)), expected, rtol=1e-3)
+    found = jlr.core.newton(lambda x: ((x - 3) ** 2).sum(), jnp.zeros(2, dtype))
+    assert (found.status, found.coef.tolist()) == (Status.CONVERGED, [3, 3])
+
+
+def test_failed_fits_that_are_masked_out_add_nothing_to_any_derivative():
+    designs = np.stack([A, A, A[:, [0, 1, 1]], A * [1, np.nan, 1], A])
+    labels = np.stack([y, X[:, 0] > np.median(X[:, 0]), y, y, y + 1])
+
+    def total(scale, masked):
+        fits = jax.vmap(jlr.core.fit)(np.nan_to_num(designs) * scale + 0 * designs, labels)
+        kept = (fits.status == Status.CONVERGED) | ~masked
+        return jnp.where(kept[:, None], fits.coef, 0).sum()
+
+    value = glm(X, y).params.sum()  # coefficients fall as 1 / scale
+    with jax.enable_x64(True):
+        derivatives = jax.grad(total), jax.jacfwd(total), jax.hessian(total)
+        for function, expected in zip(derivatives, (-value, -value, 2 * value), strict=True):
+            compiled = jax.jit(function)
+            assert compiled(1.0, np.True_) == pytest.approx(expected, rel=1e-7)
+            assert np.isnan(compiled(1.0, np.False_))
+
+
+def test_a_masked_failure_of_newton_adds_nothing_either():
+    def total(shift):
+        def one(bend):
+            return jlr.core.newton(lambda x: bend * (x - shift) ** 2, 0.5)
+
+        found = jax.vmap(one)(jnp.array([1.0, -1.0]))
+        return jnp.where(found.status == Status.CONVERGED, found.coef, 0).sum()
+
+    assert jax.grad(total)(2.0) == pytest.approx(1)

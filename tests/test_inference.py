@@ -3,6 +3,7 @@ import mpmath
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from oracles import assert_same_fit, glm, quiet, simulate, with_ones
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -203,3 +204,60 @@ def test_profiles_of_small_separated_samples_have_both_ends():
         plain = jlr.profile_intervals(X, y)
     assert not np.isnan(plain).any()
     assert (plain[:, 1, 1] == np.inf).all()
+
+
+@pytest.mark.parametrize("drop", ["a", "site", "site[T.west]", ["a", "a:site[T.west]"]], ids=str)
+def test_a_term_inside_a_kept_interaction_cannot_be_dropped(frame, drop):
+    with pytest.raises(ValueError, match="while a:site stays"):
+        jlr.likelihood_ratio_test("y ~ a * site", frame, drop=drop)
+
+
+def test_a_term_can_be_dropped_with_its_interaction(frame):
+    small, large = (smf.logit(f, frame).fit(disp=False) for f in ("y ~ a", "y ~ a * site"))
+    expected = pytest.approx((2 * (large.llf - small.llf), 4))
+    assert jlr.likelihood_ratio_test("y ~ a * site", frame, drop=["site", "a:site"])[:2] == expected
+    fits = jlr.fit("y ~ a", frame), jlr.fit("y ~ C(site, Sum) * a", frame)
+    assert jlr.likelihood_ratio_test(*fits)[:2] == expected
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "message"),
+    [
+        ("y ~ a", "y ~ b + site", "has a, which the larger lacks.*nested=True"),
+        ("y ~ exp(a)", "y ~ a + b", "nested=True"),
+        ("y ~ a + a:b", "y ~ a * b", "while a:b stays"),
+        ("first ~ a", "other ~ a + b", "different outcomes"),
+    ],
+)
+def test_models_that_are_not_nested(frame, small, large, message):
+    data = frame.assign(first=frame.y, other=frame.y.to_numpy()[::-1])
+    with pytest.raises(ValueError, match=message):
+        jlr.likelihood_ratio_test(jlr.fit(small, data), jlr.fit(large, data))
+
+
+def test_arrays_are_nested_by_their_values_unless_the_user_vouches():
+    wider = np.c_[X[::-1, 0], 3 * X]
+    small, large = jlr.fit(X[:, :1], y), jlr.fit(wider, y)
+    with pytest.raises(ValueError, match="nested=True"):
+        jlr.likelihood_ratio_test(small, large)
+    assert jlr.likelihood_ratio_test(small, large, nested=True).statistic == pytest.approx(
+        2 * (logit(wider, y).llf - logit(X[:, :1], y).llf)
+    )
+    assert jlr.likelihood_ratio_test(jlr.fit(X[:, 1:], y), jlr.fit(X, y)).df == 1
+
+
+def test_fits_to_other_values_under_the_same_names_are_not_nested(frame):
+    large = jlr.fit("y ~ a + b", frame)
+    with pytest.raises(ValueError, match="same outcomes"):
+        jlr.likelihood_ratio_test(jlr.fit("y ~ a", frame.assign(y=frame.y.to_numpy()[::-1])), large)
+    with pytest.raises(ValueError, match="values of a"):
+        jlr.likelihood_ratio_test(jlr.fit("y ~ a", frame.assign(a=frame.a**3)), large)
+
+
+def test_rare_dummies_are_told_apart():
+    X, y = simulate(1, 20_000, 1)
+    first, second = (np.isin(np.arange(20_000), start + np.arange(30)) for start in (1, 31))
+    large = jlr.fit(np.c_[X, second], y)
+    assert jlr.likelihood_ratio_test(jlr.fit(second, y), large).df == 1
+    with pytest.raises(ValueError, match="nested=True"):
+        jlr.likelihood_ratio_test(jlr.fit(first, y), large)

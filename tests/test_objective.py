@@ -79,3 +79,13 @@ def test_every_sweep_gives_the_gradient_and_hessian_of_j(p):
         np.testing.assert_allclose(sums.loss / total, value, rtol=1e-13)
         np.testing.assert_allclose(sums.derivatives[0] / total, [*hessian, gradient], atol=1e-12)
         np.testing.assert_allclose(sums.reach[0], abs(data[0]).max(0))
+
+
+@pytest.mark.parametrize("function", [jlr.cost, jlr.analytic.gradient, jlr.analytic.hessian])
+def test_signed_labels_and_column_vectors_are_refused(function):
+    X, y = jlr.datasets.admissions()
+    with pytest.raises(ValueError, match="y is -1.0 in row"):
+        function(np.zeros(2), X, 2 * y - 1)
+    with pytest.raises(ValueError, match=r"y has \(80, 1\)"):
+        function(np.zeros(2), X, y[:, None])
+    assert np.isnan(jax.jit(function)(np.zeros(2), X, 2 * y - 1)).all()

@@ -158,3 +158,20 @@ def test_a_replicate_without_the_reference_level_is_unknown_only_for_that_catego
 def test_a_permutation_test_needs_a_converged_fit():
     with pytest.raises(ValueError, match="no statistic"):
         jlr.permutation_test(X, y, 19, max_iter=1)
+
+
+def test_the_default_penalties_follow_the_units():
+    noisy = np.c_[X / X.std(0), np.random.default_rng(1).normal(size=(300, 15))]
+    plain, scaled = (jlr.cross_validate(noisy * unit + 5 * unit, y) for unit in (1, 1e4))
+    np.testing.assert_allclose(scaled.l2, 1e8 * plain.l2)
+    np.testing.assert_allclose(scaled.log_loss, plain.log_loss)
+    assert plain.l2[0] < plain.best_l2 < plain.l2[-1]
+
+
+def test_the_default_penalties_go_on_while_the_best_is_at_an_end():
+    x = np.linspace(-1, 1, 300)
+    x += 0.004 * np.sign(x)  # a gap between the classes, so that less penalty is always better
+    result = jlr.cross_validate(x, x > 0)
+    assert result.best_l2 < 1e-8 * x.var()
+    assert (np.diff(result.l2) > 0).all()
+    assert result.l2[0] < result.best_l2 or result.log_loss[1] - result.log_loss[0] <= 1e-6

@@ -1,14 +1,16 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
-from oracles import simulate
+from oracles import glm, simulate
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+from jaxlogreg import FitWarning, Status
 from jaxlogreg.sklearn import LogisticRegression
 
 X, y = simulate(0, 300, 3)
@@ -63,3 +65,38 @@ def test_check_estimator():
     results = check_estimator(LogisticRegression(), on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     assert len(results) > 40
+
+
+def test_separated_data_give_finite_scores():
+    labels = X[:, 0] > np.median(X[:, 0])
+    with pytest.warns(FitWarning, match="separated.*Use a finite C"):
+        model = LogisticRegression(C=np.inf).fit(X, labels)
+    assert model.result_.status == Status.SEPARATED
+    assert np.min(np.where(labels, 1, -1) * model.decision_function(X)) == pytest.approx(20)
+
+
+def test_quasi_separated_and_redundant_columns_leave_the_other_rows_their_fit():
+    flag = (np.arange(300) < 40) & (y == 1)
+    design = np.c_[X, flag, 2 * X[:, 0]]
+    with pytest.warns(FitWarning, match="separated.*Dropped"):
+        model = LogisticRegression(C=np.inf).fit(design, y)
+    expected = np.ones(300)
+    expected[~flag] = glm(X[~flag], y[~flag]).fittedvalues
+    np.testing.assert_allclose(model.predict_proba(design)[:, 1], expected, rtol=1e-7)
+
+
+def test_it_predicts_from_its_attributes():
+    model = LogisticRegression().fit(X, y)
+    model.coef_, model.intercept_ = np.array([[0, 2.0, 0]]), np.ones(1)
+    np.testing.assert_allclose(model.decision_function(X), 1 + 2 * X[:, 1])
+
+
+def test_reordered_labels_are_refused_but_renumbered_rows_are_not():
+    frame, labels = pd.DataFrame(X, columns=list("abc")), pd.Series(y)
+    with pytest.raises(ValueError, match="different indexes"):
+        LogisticRegression().fit(frame, labels[::-1])
+    model = LogisticRegression().fit(frame, labels.set_axis(labels.index * 2))
+    np.testing.assert_allclose(model.coef_, theirs().fit(X, y).coef_, rtol=1e-7)
+    np.testing.assert_allclose(
+        model.result_.predict_logit(frame[list("cab")]), model.decision_function(frame)
+    )

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from oracles import quiet
+from scipy.stats import norm
 
 import jaxlogreg as jlr
 from jaxlogreg import datasets, storage
@@ -57,9 +58,12 @@ def test_a_version_1_file_still_opens():
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[1]", "not a jaxlogreg model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer"),
         (lambda text: text.replace('"finite_part"', '"other"'), "'finite_part' is missing"),
         (lambda text: text.replace('"n_obs": 80', '"n_obs": 81'), "checksum"),
+        (lambda text: text.replace('"n_obs": 80.0', f'"n_obs": {10**400}'), "damaged"),
+        (lambda text: text.replace('"n_obs": 80.0', '"n_obs": 1e999'), "damaged"),
+        (lambda text: text.replace('"rows_dropped": 0', f'"rows_dropped": {10**400}'), "damaged"),
     ],
 )
 def test_damaged_and_newer_files(edit, message, tmp_path):
@@ -81,11 +85,57 @@ def test_damaged_and_newer_files(edit, message, tmp_path):
 def test_a_file_cannot_run_code(term, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = json.loads(FIXTURE.read_text().replace("np.log(b)", term))
-    del model["sha256"]
-    Path("model.json").write_text(json.dumps(model | {"sha256": storage._checksum(model)}))
+    Path("model.json").write_text(resigned(model))
     with pytest.raises(ValueError, match="not allowed in a formula"):
         jlr.load("model.json")
     assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
+
+
+def resigned(model):
+    model.pop("sha256")
+    return json.dumps(model | {"sha256": storage._checksum(model)})
+
+
+@pytest.mark.parametrize(
+    "change", [{"n_iter": 1e300}, {"n_rows": -1}, {"null_space": [[[99, 1.0]]]}], ids=str
+)
+def test_an_absurd_number_is_damage_whatever_the_checksum(change, tmp_path):
+    model = json.loads(FIXTURE.with_name("model_v2.json").read_text())
+    (tmp_path / "model.json").write_text(resigned(model | change))
+    with pytest.raises(ValueError, match="damaged"):
+        jlr.load(tmp_path / "model.json")
+
+
+def without_a_cell(frame):
+    return frame[(frame.site != "west") | (frame.dose != "d2")].assign(w=lambda f: 1 + f.a**2)
+
+
+def test_a_version_2_file_still_opens(frame):
+    """Saved from y ~ site * dose on these rows, with weights w and 9 clusters."""
+    fit, rows = jlr.load(FIXTURE.with_name("model_v2.json")), without_a_cell(frame)
+    cell = rows.query("site == 'west' and dose == 'd1'")
+    with pytest.warns(jlr.FitWarning, match="outside the span"):
+        got = fit.predict_proba({"site": ["west", "west"], "dose": ["d2", "d1"]})
+    np.testing.assert_allclose(got, [np.nan, np.average(cell.y, weights=cell.w)])
+    assert (fit.weight_kind, fit.n_rows, fit.n_clusters) == ("sampling", 320, 9)
+    assert fit.about.weights_column == "w"
+
+
+def test_a_rank_deficient_version_1_file_predicts_as_it_did_and_says_so(frame, tmp_path):
+    """Saved by 0.1.0 from the same fit."""
+    path, rows = FIXTURE.with_name("model_v1_rank_deficient.json"), without_a_cell(frame)
+    stored, fit = json.loads(path.read_text()), jlr.load(path)
+    fit.save(tmp_path / "again.json")
+    for model in (fit, jlr.load(tmp_path / "again.json")):
+        np.testing.assert_array_equal(model.coef, np.array(stored["coef"], float))
+        np.testing.assert_allclose(model.p_values, 2 * norm.sf(abs(model.z)))
+        assert model.aic == pytest.approx(16 - 2 * stored["loglik"])
+        with pytest.warns(jlr.FitWarning, match="version 1"):
+            got = model.predict_proba(frame)
+        assert np.isfinite(got).all()
+        assert np.average(got[rows.index], weights=rows.w) == pytest.approx(
+            np.average(rows.y, weights=rows.w)
+        )
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -105,3 +105,15 @@ def test_categories_from_polars(tmp_path):
     assert list(frame["chosen"].cat.categories) == ["10", "unused", "02", "é;2"]
     assert list(frame["met"].cat.categories) == ["02", "10", "é;2"]
     assert list(frame["chosen"]) == list(frame["met"]) == values
+
+
+@pytest.mark.parametrize("summaries", [["mean", "std"], ["sum", "mean"]], ids=str)
+def test_several_unlabelled_summary_rows_are_skipped(frame, summaries, tmp_path):
+    data = frame[["a", "b", "y"]]
+    pd.concat([data, data.agg(summaries)]).to_csv(tmp_path / "t.csv", index=False)
+    assert read_table(tmp_path / "t.csv").y.tolist() == data.y.tolist()
+
+
+def test_large_whole_numbers_stay_distinct_beside_a_blank(tmp_path):
+    (tmp_path / "t.csv").write_text(f"k,y\n{2**53 + 1},0\n{2**53},1\n,1\n")
+    assert read_table(tmp_path / "t.csv").k.tolist() == [2**53 + 1, 2**53, pd.NA]

@@ -138,3 +138,71 @@ def test_large_fits_get_verdicts_too():
 
 def test_statuses_print_by_name():
     assert f"{Status.SEPARATED} {Status.SEPARATED!s}" == "SEPARATED SEPARATED"
+
+
+def test_a_proof_of_separation_stands_when_the_other_rows_are_hard():
+    x = [-0.82, -0.06, -0.37, -0.35, -1.12, 0.31, 0.61, 0.38, -0.85, 1.62, -0.27, -1.26]
+    x += [-1.22, -0.25, 0.32, 0.58, -0.33, 0.43, 1.0, 0.53, 0.55, -1.68, -1.47, -1.22]
+    labels = np.array([1, 1, 1, 0, 0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 1, 1, 0, 1, 1, 1, 1, 0, 0, 0.0])
+    design = np.c_[x, np.arange(24)[:, None] // 2 == np.arange(1, 12)]
+    status, separated, finite = linear_program(with_ones(design), labels)
+    with pytest.warns(jlr.FitWarning, match="separated"):
+        fit = jlr.fit(design, labels)
+    assert fit.status == status == Status.SEPARATED
+    assert not np.isfinite(fit.coef[~finite]).any()
+    np.testing.assert_array_equal(np.isinf(fit.predict_logit(design)), separated)
+
+
+def test_a_fit_names_the_precision_that_finished_it():
+    close = np.c_[X, X[:, 0] + 1e-4 * X[::-1, 1]]
+    plain = np.c_[X, X[::-1, 1]]
+    fit = jlr.fit(close, y, dtype="float32")
+    np.testing.assert_allclose(fit.coef, glm(close, y).params, rtol=1e-6)
+    assert (fit.about.dtype, fit.coef.dtype) == ("float64", np.float32)
+    fits = jlr.fit_many(np.stack([close, plain]), y, dtype="float32")
+    assert [each.about.dtype for each in (fits, *fits)] == ["float32", "float64", "float32"]
+    table = jlr.compare(close, y).to_frame()
+    assert set(table.dtype[table.solver == "newton"]) == {"float64"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "advice"),
+    [
+        ("separated", {}, "Use firth=True or l2 for finite estimates.$"),
+        ("separated", {"cov": "robust"}, r"\. Use l2 for finite estimates.$"),
+        ("separated", {"derivatives": "full"}, r"\. Use l2 for finite estimates.$"),
+        ("separated", {"solver": "gradient_descent", "max_iter": 9}, r"\. Use l2 for finite"),
+        ("one class", {"l2": 0.1}, "Both outcomes must occur for a finite fit.$"),
+        ("plain", {"max_iter": 1}, r"optimum\. Raise max_iter.$"),
+        ("plain", {"solver": "gradient_descent", "max_iter": 1}, "or use the default solver.$"),
+    ],
+)
+def test_advice_applies_to_the_call(labels, options, advice):
+    labels = {"separated": X[:, 0] > X[0, 0], "one class": 0 * y, "plain": y}[labels]
+    with pytest.warns(jlr.FitWarning, match=advice):
+        jlr.fit(X, labels, **options)
+
+
+def test_advice_leaves_out_what_a_stream_or_firth_refuses():
+    with pytest.warns(jlr.FitWarning, match=r"\. Use l2 for finite estimates.$"):
+        jlr.fit_chunks([(X, X[:, 0] > X[0, 0])])
+    with pytest.warns(jlr.FitWarning, match="Remove the redundant columns.$"):
+        jlr.fit(X[:, [0, 0]], y, firth=True)
+
+
+@pytest.mark.parametrize("unit", [1e5, 1e8])
+def test_l2_shares_an_effect_evenly_between_copies_in_any_units(unit):
+    half = glm(X[:, :1], y).params[1] / 2  # in such units the penalty shrinks nothing
+    twice = X[:, [0, 0]] * unit
+    np.testing.assert_allclose(jlr.fit(twice, y, l2=1e-4).coef[1:] * unit, [half, half], rtol=1e-8)
+    core = jlr.core.fit(with_ones(twice), y, l2=np.array([0, 1e-4, 1e-4]))
+    assert core.status == Status.NOT_CONVERGED or np.allclose(core.coef[1:] * unit, half, 1e-2)
+
+
+def test_l2_gives_start_end_and_duration_their_least_norm():
+    start = 1.7e12 + (1e10 * X[:, 0] / X[:, 0].std()).round()
+    duration = (1e6 * X[:, 1] / X[:, 1].std()).round()
+    slopes = glm(np.c_[(start - start.mean()) / 1e10, duration / 1e6], y).params[1:] / [1e10, 1e6]
+    expected = np.linalg.pinv([[1, 1, 0], [0, 1, 1]]) @ slopes
+    fit = jlr.fit(np.c_[start, start + duration, duration], y, l2=1e-3)
+    np.testing.assert_allclose(fit.coef[1:], expected, rtol=1e-6)

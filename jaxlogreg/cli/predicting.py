@@ -100,6 +100,7 @@ def _expect_types(fit: "Fit", table: Table, sources: dict[str, str], offset: str
             numeric += factor.columns[:1]
     for name in filter(None, numeric):
         table.expect_numbers(sources[name])
+        table.columns[sources[name]].skips_words = True
 
 
 def _arguments(

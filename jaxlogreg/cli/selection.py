@@ -68,7 +68,7 @@ def as_frame(data: pa.Table, levels: dict[str, list[Any]] | None = None) -> Any:
         elif name in levels:
             values = coded(values, levels[name], values.type.ordered)
         data = data.set_column(data.column_names.index(name), name, values)
-    return data.to_pandas(split_blocks=True) if names else data
+    return conversion.to_pandas(data, split_blocks=True) if names else data
 
 
 class Selection:

@@ -160,6 +160,7 @@ def _search(
 ) -> tuple[Array, State, Array]:
     """The loop in rounds, each on columns that a QR makes orthonormal under its curvature."""
     total, d = totals(y, weights, offset).weight.astype(X.dtype), X.shape[1]
+    eps = float(jnp.finfo(X.dtype).eps)
     valid = (total > 0) & jnp.isfinite(X).all() & (l2 >= 0).all()
 
     toward, free = (y == 1) * 1.0 - (y == 0), l2 == 0
@@ -212,9 +213,7 @@ def _search(
         )
 
     design = factorise(X * free, jnp.ones_like(y), (~free).astype(X.dtype))[0]
-    independent = (
-        abs(jnp.diag(design)) > jnp.finfo(X.dtype).eps ** 0.75 * abs(design).max(0)
-    ).all()
+    independent = (abs(jnp.diag(design)) > eps**0.75 * abs(design).max(0)).all()
 
     def unfinished(carry: tuple[Array, State]) -> Array:
         signal, n_iter = carry[1].signal[0], carry[1].n_iter[0]
@@ -224,6 +223,12 @@ def _search(
     first = jnp.eye(d, dtype=X.dtype), loop.begin(jnp.zeros((d, 1), X.dtype), 1)
     basis, state = lax.while_loop(unfinished, one_round, first)
     minimum = (state.signal[0] == SETTLED) & (linalg.eigh(state.hessian[..., 0])[0][0] > 0)
+    # In large units, rounding rather than the penalty can divide an effect among redundant columns.
+    coef, sizes = _times(basis, state.theta[:, 0]), abs(X).max(0, initial=0)
+    slope = sweep.slope_and_curvature(loss, _times(X, coef) + offset, y)[0]
+    pulls = jnp.linalg.norm(X * jnp.where(weights > 0, weights * slope / total, 0)[:, None], axis=0)
+    error = eps * jnp.linalg.norm(_times(basis, basis.T) * pulls, axis=1)
+    minimum &= ~l2.any() | ((error * sizes).max() < eps**0.2 * (abs(coef) * sizes).max(initial=1))
     verdicts = [Status.INVALID.value, Status.SEPARATED.value, Status.CONVERGED.value]
     return (
         basis,

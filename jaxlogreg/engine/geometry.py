@@ -185,6 +185,25 @@ def separate(
     return found, np.where(found[:, None], joined, direction), found & (unmoved[best] == 0)
 
 
+def pure_columns(source: Source, intercept: bool, direction: np.ndarray) -> np.ndarray:
+    """Candidates for `separate` that need no fit, shaped (B, 3, d).
+
+    The first joins the columns that move no row away from its label, as a level with one outcome
+    does. The others are the reference level, either way, if all dummies belong to one category.
+    """
+
+    def count(rows: Rows) -> tuple[np.ndarray, ...]:
+        columns, _ = counted(rows, intercept, direction)
+        toward = columns * ((rows.y == 1).astype(float) - (rows.y == 0))[:, None]
+        moved = columns != 0
+        opposed = ((moved & (side * toward <= 0)).any(2) for side in (1, -1))
+        return *opposed, (moved & (columns != 1)).any(2)
+
+    up, down, numeric = source.fold(count, _fieldwise(*[np.logical_or] * 3))
+    reference = intercept * ~numeric * np.where(np.arange(numeric.shape[1]) == 0, 1.0, -1.0)
+    return np.stack([1.0 * down - up, reference, -reference], axis=1)
+
+
 def _fieldwise(*merges: np.ufunc) -> Callable[[Any, Any], tuple[np.ndarray, ...]]:
     """Merges two tuples of summaries, each field by its own function."""
     return lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))

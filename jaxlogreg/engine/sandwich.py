@@ -47,6 +47,15 @@ def _times(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(weights > 0, weights * values, 0)
 
 
+def _leverage(
+    columns: np.ndarray, influence: np.ndarray, curvature: np.ndarray, out: Estimates
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's leverage, and a bound on its rounding error, which a timestamp makes large."""
+    sizes = np.vecmat(np.sqrt(out.finite_cov.diagonal(0, 1, 2)), abs(columns))
+    leverage = curvature * np.einsum("bjr,bjr->br", influence, columns)
+    return leverage, 16 * np.finfo(float).eps * curvature * sizes**2
+
+
 def _by_row(
     source: Source, plan: Plan, out: Estimates, model: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -54,21 +63,24 @@ def _by_row(
 
     def meat(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         columns, influence, weights, z = _parts(rows, plan, out)
-        squares, unknown = np.zeros(z.shape), np.zeros(model.shape, bool)
+        sizes, unknown = np.zeros(z.shape), np.zeros(model.shape, bool)
         if not sampled.all():
             # A row with a count and a proportion stands for w·y ones and w·(1 − y) zeros.
             zero, one = row_derivatives(plan.method.loss, np.stack([z, z]), [[[0]], [[1]]])[1]
-            squares = _times(weights * rows.y, one**2) + _times(weights * (1.0 - rows.y), zero**2)
+            ones, zeros = weights * rows.y, weights * (1.0 - rows.y)
+            sizes = np.sqrt(_times(ones, one**2) + _times(zeros, zero**2))
         if sampled.any():
             _, slope, curvature = row_derivatives(plan.method.loss, z, rows.y)
-            squares = np.where(sampled, _times(weights, slope) ** 2, squares)
+            sizes = np.where(sampled, _times(weights, slope), sizes)
             # A proportion that is fitted exactly, whatever its value, says nothing of its spread.
             curvature = _times(weights, curvature)
-            exact = sampled & (curvature * (influence * columns).sum(1) > _FULL_LEVERAGE)
+            leverage, error = _leverage(columns, influence, curvature, out)
+            exact = sampled & (leverage + error > _FULL_LEVERAGE) & (error < 1e-3)
             if exact.any():
                 resting = np.matvec(influence**2, exact * curvature)
                 unknown = resting > (1 - _FULL_LEVERAGE) * out.finite_cov.diagonal(0, 1, 2)
-        return influence * squares[:, None] @ influence.mT, unknown
+        influence *= sizes[:, None]
+        return influence @ influence.mT, unknown
 
     return source.fold(meat, lambda a, b: (a[0] + b[0], a[1] | b[1]))
 
@@ -77,11 +89,11 @@ def _by_cluster(
     source: Source, plan: Plan, out: Estimates, model: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     def totals(rows: Rows) -> Scores:
-        """Each cluster's influence, and then its leverage."""
+        """Each cluster's influence, and then the most that its leverage can be."""
         assert rows.cluster is not None
         columns, influence, weights, z = _parts(rows, plan, out)
         _, slope, curvature = _times(weights, row_derivatives(plan.method.loss, z, rows.y))
-        leverage = curvature * np.einsum("bjr,bjr->br", influence, columns)
+        leverage = np.add(*_leverage(columns, influence, curvature, out))
         values = np.concatenate([influence * slope[:, None], leverage[:, None]], axis=1)
         keys = rows.cluster.astype(int) + (np.arange(source.size)[:, None] << _CLUSTER_BITS)
         present = np.ones(keys.shape, bool) if rows.weights is None else rows.weights > 0

@@ -27,6 +27,7 @@ _FAR = 1e5  # times its column's typical size, from which a value is a far outli
 _ROUNDS_BEFORE_MEASURING = 2
 # Rounds that J need not fall in. A far outlier earns more: Newton moves its logit by one a step.
 _IDLE = 4
+_FELT = 1e-9  # the relative error in a coefficient that is worth another pass to remove
 
 
 def second_look(source: Source, plan: Plan, out: Progress) -> None:
@@ -51,6 +52,27 @@ def second_look(source: Source, plan: Plan, out: Progress) -> None:
             look.coef[separated] = look.step[separated] = 0
             look.drop_dependent_columns(separated)
     look.run(fits)
+    _share_out_redundant_columns(source, plan.intercept, out, survey)
+
+
+def _share_out_redundant_columns(
+    source: Source, intercept: bool, out: Progress, survey: geometry.Survey
+) -> None:
+    """Under L2, only the penalty divides an effect among columns that determine one another.
+
+    In large units, the loop's rounding errors outweigh it. So move along the null space, which
+    changes no logit, to where the penalty is least.
+    """
+    noise = np.finfo(float).eps * (survey.scale.max(1) * survey.outlier) ** 2
+    drowned = (out.l2 > 0) & (noise > _FELT * out.l2)
+    if not len(fits := np.flatnonzero(drowned & (out.status == Status.CONVERGED))):
+        return
+    _, null = geometry.analyse(source.take(fits), intercept, np.zeros((len(fits), out.d), bool))
+    for fit, vectors in zip(fits, null, strict=True):
+        if (vectors := vectors[:, vectors.any(0)]).size:
+            vectors /= abs(vectors[intercept:]).max(0)
+            shift = np.linalg.lstsq(vectors[intercept:], out.coef[fit, intercept:])[0]
+            out.coef[fit] = out.finite_part[fit] = out.coef[fit] - vectors @ shift
 
 
 class _Look:
@@ -74,12 +96,34 @@ class _Look:
         out.aliased[fits] = self.null[fits].any(1)
 
     def run(self, fits: np.ndarray) -> None:
-        for _ in range(_MOST_ROUNDS):
+        self._rounds(fits)
+        stuck = fits[~self.done[fits] & (self.steps[fits] < self.plan.max_iter)]
+        if self.can_separate and len(stuck):
+            self._rounds(self.set_aside_pure_levels(stuck))
+        self.conclude()
+
+    def _rounds(self, fits: np.ndarray) -> None:
+        for _ in range(_MOST_ROUNDS if len(fits) else 0):
             if self.can_separate:
                 fits = self.set_aside_separated_rows(fits)
             if not len(fits) or not len(fits := self.iterate(fits)):
                 break
-        self.conclude()
+
+    def set_aside_pure_levels(self, fits: np.ndarray) -> np.ndarray:
+        """Rows near certainty can hide a separation from the loop, but not from counting.
+
+        Returns the fits that this gives a fresh start.
+        """
+        source, direction = self.source.take(fits), self.out.direction[fits]
+        candidates = geometry.pure_columns(source, self.plan.intercept, direction)
+        candidates[:, 0] /= self.survey.scale[fits]
+        usable = self.basis[fits].any(1) & (self.l2[fits] == 0)
+        found, complete = self._separate(fits, candidates * usable[:, None])
+        self._nothing_left(fits[complete])
+        if len(fits := fits[found & ~complete]):
+            self.coef[fits] = self.step[fits] = self.stalls[fits] = self.idle[fits] = 0
+            self.drop_dependent_columns(fits)
+        return fits
 
     def drop_dependent_columns(self, fits: np.ndarray) -> None:
         """Choose a basis for the rows that remain, and move the coefficients into it."""

@@ -7,8 +7,6 @@ from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.source import Source
 from jaxlogreg.engine.tiling import BUFFER
 
-_SLACK = 10 * ROUNDING  # a new row is rounded afresh, so it gets more room than rank allowed
-
 
 def null_space(source: Source, intercept: bool, null: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The combinations that vanish on the rows, scaled so that rounding keeps them below one.
@@ -19,13 +17,13 @@ def null_space(source: Source, intercept: bool, null: np.ndarray, scale: np.ndar
 
     def largest(rows: Rows) -> np.ndarray:
         columns, _ = counted(rows, intercept)
-        excess = abs(vectors @ columns) - _SLACK * (abs(vectors) @ abs(columns))
+        excess = abs(vectors @ columns) - ROUNDING * (abs(vectors) @ abs(columns))
         return np.concatenate([excess.max(2, initial=0), columns.any(2)], axis=1)
 
     found: np.ndarray = source.fold(largest, np.maximum)
     excess, occupied = np.split(found, [vectors.shape[1]], axis=1)
     # A column of zeros has no size of its own, and any other value there is new.
-    room = 4 * excess + _SLACK * np.matvec(abs(vectors), np.where(occupied, scale, 1e-100))
+    room = 4 * excess + ROUNDING * np.matvec(abs(vectors), np.where(occupied, scale, 1e-100))
     scaled = np.zeros_like(null)
     scaled[:, :, null.any((0, 1))] = (vectors / np.where(room > 0, room, 1)[..., None]).mT
     return scaled
@@ -36,7 +34,7 @@ def outside(null: np.ndarray, X: np.ndarray, intercept: bool) -> np.ndarray:
     null = null[:, null.any(0)]
     level, null = (null[0], null[1:]) if intercept else (0, null)
     involved = np.flatnonzero(null.any(1))
-    slack = max(_SLACK, 4 * np.finfo(X.dtype).eps) if X.dtype.kind == "f" else _SLACK
+    slack = max(ROUNDING, 4 * np.finfo(X.dtype).eps) if X.dtype.kind == "f" else ROUNDING
     found, step = np.empty(len(X), bool), max(BUFFER // (len(involved) + null.shape[1]), 1)
     for first in range(0, len(X), step):
         block = X[first : first + step, involved].astype(float)

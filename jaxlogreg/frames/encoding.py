@@ -207,7 +207,11 @@ class Encoding:
         aliases = {text: f"\0{index}\0" for index, text in enumerate(values)}
         context = {
             aliases[text]: (
-                C(pd.Series(value.values), value.contrasts, levels=value.levels)
+                C(
+                    pd.Series(value.values).fillna(value.values.categories[0]),
+                    value.contrasts,
+                    levels=value.levels,
+                )
                 if isinstance(value, Coded)
                 else value
             )

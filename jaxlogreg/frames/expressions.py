@@ -170,10 +170,18 @@ def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*values: Any, **options: Any) -> Any:
         if len(values) > getattr(function, "nin", 3):
             raise TypeError("too many arguments")  # NumPy would write its result into the next one
-        plain = (np.asarray(value) for value in values)
+        plain = [np.asarray(value) for value in values]
         is_comparison = function in (np.equal, np.not_equal, np.where)
-        return function(
+        result = function(
             *(v if is_comparison or not v.ndim else v.astype(float) for v in plain), **options
+        )
+        # A test of something that could not be computed, such as log(-1) > 0, is not false.
+        tested = plain[:1] if function is np.where else plain if result.dtype == bool else []
+        unknown = sum(np.isnan(v) for v in tested if v.dtype.kind == "f")
+        if not np.any(unknown):
+            return result
+        return np.where(
+            unknown, np.nan, result.astype(float if result.dtype.kind in "biuf" else object)
         )
 
     return call

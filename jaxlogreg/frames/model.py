@@ -156,9 +156,12 @@ def per_row(frame: Frame, name: str, value: Any) -> Any:
     """y, the weights, the offset or the cluster: the column that it names, or else itself."""
     if not isinstance(value, str):
         return value
-    if name == "cluster":
-        return np.asarray(frame.keys(value), object if frame.series(value).null_count() else None)
-    return frame.series(value).to_numpy() if name == "y" else frame[value]
+    if name == "cluster" and frame.series(value).null_count():
+        import pandas as pd
+
+        codes = pd.factorize(frame.keys(value))[0]
+        return np.where(codes < 0, np.nan, codes)
+    return frame[value] if name in ("weights", "offset") else frame.series(value).to_numpy()
 
 
 def _absent(values: Any, n: int) -> np.ndarray:

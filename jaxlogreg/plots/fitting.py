@@ -101,7 +101,7 @@ def _scatter(
         )
     design = prediction.design(about, X)[0][0]
     if about.offset_column is not None and inputs.is_table(X):
-        offset = prediction.known_offset(about, X, None)
+        offset = prediction.known_offset(about, X, None)[0]
     usable = np.isfinite(design).all(1) & np.isfinite(offset)
     rows, shares, weights = observed(fit, X, y, None, None, usable)
     offset = float(np.average(np.broadcast_to(offset, len(rows))[rows], weights=weights))

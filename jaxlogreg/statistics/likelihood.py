@@ -115,12 +115,13 @@ def likelihood_ratio_test(
         )
     if (gain < -1e-6 * (1 + abs(height(large)))).any() and not large.about.firth:
         raise ValueError("the smaller model fits better than the larger, so they are not nested")
-    if unfinished := int(np.isnan(gain).sum()):
-        warnings.warn(
-            f"{counted(unfinished, 'test')} gave NaN, since a fit is NOT_CONVERGED or INVALID",
-            FitWarning,
-            stacklevel=2,
-        )
+    doubts = {
+        "a fit is NOT_CONVERGED or INVALID": np.isnan(gain),
+        "other columns determine those that were dropped": df <= 0,
+    }
+    if untested := int(np.logical_or(*doubts.values()).sum()):
+        why = ", or ".join(cause for cause, tests in doubts.items() if tests.any())
+        warnings.warn(f"{counted(untested, 'test')} gave NaN: {why}.", FitWarning, stacklevel=2)
     statistic = np.maximum(2 * gain, 0)
     result = statistic, df, np.where(df > 0, chdtrc(np.maximum(df, 1), statistic), np.nan)
     return (

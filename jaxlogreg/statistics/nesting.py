@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlogreg.about import About
+from jaxlogreg.checksums import same
 from jaxlogreg.text import listed, printable
 
 _SAY_SO = "If the smaller model is nested in the larger all the same, pass nested=True."
@@ -21,14 +22,14 @@ class _Term(NamedTuple):
 def _terms(about: About) -> list[_Term]:
     if (encoding := about.encoding) is None:
         return [_Term(name, frozenset([name])) for name in about.features]
-    same = {}
+    keys = {}
     for factor in encoding.factors:
         column = factor.columns[0] if factor.columns else ""
         coded = re.fullmatch(rf"C\(`?{re.escape(column)}`?(,.*)?\)", factor.text)
         bare = factor.text in encoding.levels and (coded or not factor.computed)
-        same[factor] = f"C({column})" if bare else factor.text
+        keys[factor] = f"C({column})" if bare else factor.text
     return [
-        _Term(":".join(factor.text for factor in term), frozenset(same[f] for f in term))
+        _Term(":".join(factor.text for factor in term), frozenset(keys[f] for f in term))
         for term in encoding.terms
     ]
 
@@ -60,19 +61,28 @@ def dropped_coefficients(about: About, drop: Sequence[str]) -> list[int]:
 
 
 def check_nested(small: About, large: About) -> None:
-    """By the terms if both models have names, and otherwise by the columns' checksums."""
-    if small.named and large.named:
+    """By the terms if both models have names, and by checksums as far as they can be compared."""
+    ours, theirs, named = small.checksums, large.checksums, small.named and large.named
+    extra = []
+    if ours and theirs and ours.rows == theirs.rows:
+        if not same(ours.outcome + 1, theirs.outcome + 1):
+            raise ValueError(
+                "the two models were not fitted to the same outcomes in the same order. If only the"
+                " order differs, and they are nested, pass nested=True."
+            )
+        # A term may be coded anew in the larger model, but a column of one name must not differ.
+        checked = np.isin(small.names, large.names) if named else True
+        found = same(ours.columns[:, None], theirs.columns).any(1)
+        extra = [f"values of {name}" for name in np.array(small.names)[checked & ~found]]
+    elif not named:
+        raise ValueError(f"these fits' columns have no names, and cannot be compared. {_SAY_SO}")
+    if named:
         inner, outer = _terms(small), _terms(large)
         known = {term.factors for term in outer}
-        extra = ["intercept"] * (small.intercept > large.intercept)
+        extra += ["an intercept"] * (small.intercept > large.intercept)
         extra += [term.name for term in inner if term.factors not in known]
         if not extra:
             _refuse_contained(inner, outer)
-    elif small.checksums is None or large.checksums is None:
-        raise ValueError(f"these fits' columns have no names, and cannot be compared. {_SAY_SO}")
-    else:
-        found = np.isclose(small.checksums[:, None], large.checksums, 1e-9, 0, True).any(1)
-        extra = np.array(small.names)[~found].tolist()
     if extra:
         raise ValueError(
             f"the smaller model has {listed(extra)}, which the larger lacks, so they do not seem to"

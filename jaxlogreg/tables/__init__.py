@@ -52,7 +52,7 @@ def read_table(
         categorical: columns to read as categories, whatever their cells look like.
         keep_case: levels that differ only in letter case stay apart.
     """
-    from jaxlogreg.tables.conversion import categories
+    from jaxlogreg.tables.conversion import categories, to_pandas
     from jaxlogreg.tables.table import Table
 
     how = Reading(
@@ -75,6 +75,6 @@ def read_table(
     for name in set(map(table.find, how.categorical)) & set(names):
         if table.columns[name].levels is None:
             typed = typed.set_column(names.index(name), name, categories(typed[name]))
-    frame = typed.to_pandas(date_as_object=False)
+    frame = to_pandas(typed, date_as_object=False)
     frame.attrs["notes"] = list(table.notes)
     return frame

@@ -41,6 +41,8 @@ class Column:
     keep_case: bool = False
     not_missing: set[str] = field(default_factory=set)
     """Levels that a model is known to have, though they look like missing values."""
+    skips_words: bool = False
+    """Whether a word among numbers is a missing value, as in prediction, rather than an error."""
     levels: list[Any] | None = None
     """Those that the file declares, in their order. They are taken exactly as they are."""
     ordered: bool = False

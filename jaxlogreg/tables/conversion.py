@@ -44,7 +44,7 @@ def convert(
             return _dates(column, raw, how)
         if column.kind == "boolean":
             return _each(raw, lambda text: _boolean(column, text, how), pa.bool_())
-        return _finished(column, _numbers(column, raw, how), how)
+        return _finished(column, _numbers(column, raw, how, notes), how)
     except _Misfit as misfit:
         cell, complaint = misfit.args
         written = next(t for t in pc.unique(raw).to_pylist() if cells.tidy(t or "") == cell)
@@ -84,14 +84,23 @@ def _boolean(column: Column, text: str, how: Reading) -> bool | None:
     return BOOLEANS[text.casefold()]
 
 
-def _numbers(column: Column, raw: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
+def _numbers(
+    column: Column, raw: pa.ChunkedArray, how: Reading, notes: dict[str, None]
+) -> pa.ChunkedArray:
     for text in _plain_spellings(column, raw, how):
         for type in [pa.int64()] * column.whole + [pa.float64()]:
             try:
                 return text.cast(type)
             except pa.ArrowInvalid:
                 continue
-    return _each(raw, lambda text: _number(column, text, how), pa.float64())
+    words: list[str] = []
+    values = _each(raw, lambda text: _number(column, text, how, words), pa.float64())
+    if words and values.null_count == len(values):
+        raise _stray(column, words[0], how)
+    if words:
+        shown = words[0][:_LONGEST_SHOWN]
+        notes[f"column {column.name!r} has words, such as {shown!r}, read as missing"] = None
+    return values
 
 
 def _plain_spellings(column: Column, raw: pa.ChunkedArray, how: Reading) -> Iterable[Any]:
@@ -107,12 +116,15 @@ def _plain_spellings(column: Column, raw: pa.ChunkedArray, how: Reading) -> Iter
         yield pc.replace_substring(text, ",", ".")
 
 
-def _number(column: Column, text: str, how: Reading) -> float | None:
+def _number(column: Column, text: str, how: Reading, words: list[str]) -> float | None:
     if is_missing(text, how) or cells.is_missing_number(text):
         return None
     found = cells.number(text)
     if found is None or (not found.bare and not column.unit):
-        raise _stray(column, text, how)
+        if not column.skips_words:
+            raise _stray(column, text, how)
+        words.append(text)
+        return None
     if found.unit != column.unit and any(found.values.values()):
         units = {found.unit, column.unit}
         if "" not in units or "%" in units or not found.bare:
@@ -198,6 +210,21 @@ def _levels(
         return level
 
     return _each(raw, read, pa.string())
+
+
+def to_pandas(table: pa.Table, **options: Any) -> Any:
+    """Beside a missing value, whole numbers become floats, unless that would merge some."""
+    frame = table.to_pandas(**options)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if (
+            pa.types.is_integer(column.type)
+            and column.null_count
+            and frame[name].abs().max() >= 2**53
+        ):
+            import pandas as pd
+
+            frame[name] = pd.array(column.to_pylist())
+    return frame
 
 
 def categories(text: pa.ChunkedArray, levels: Iterable[str] | None = None) -> pa.ChunkedArray:

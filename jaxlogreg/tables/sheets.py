@@ -123,10 +123,10 @@ def _without_footer(table: pa.Table, totals: Totals, notes: dict[str, None]) -> 
     while end > max(len(rows) - _FOOTER_ROWS, 1) and _is_footer(rows[end - 1], rows[: end - 1]):
         end -= 1
     notes |= {f"skipped below the data: {quoted(row)}": None for row in rows[end:]}
-    if totals.is_total(tail, end - 1):
-        end -= 1
-        notes[f"skipped below the data, as totals of its columns: {quoted(rows[end])}"] = None
-    return table[: len(table) - len(rows) + end]
+    first = totals.first_summary(tail, end)
+    for row in rows[first:end]:
+        notes[f"skipped below the data, as totals of its columns: {quoted(row)}"] = None
+    return table[: len(table) - len(rows) + first]
 
 
 def _is_footer(row: list[str], above: list[list[str]]) -> bool:

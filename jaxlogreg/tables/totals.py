@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from jaxlogreg.tables import cells
 
 _FEWEST_ROWS = 5
+_MOST_SUMMARIES = 3
 _FEWEST_TERMS = 3
 """A sum of fewer numbers than this is too easily equal to the next number by chance."""
 _MOST_COLUMNS = 100
@@ -23,15 +24,24 @@ class Totals:
         self.tables = tables
         self._sums: np.ndarray | None = None
 
-    def is_total(self, tail: pa.Table, at: int) -> bool:
-        """Whether this row, among the last ones of the file, holds sums or means of those above."""
-        if at < _FEWEST_ROWS:
-            return False
+    def first_summary(self, tail: pa.Table, end: int) -> int:
+        """Where the summary rows before `end` begin: at a total, with only odd rows after it."""
         tail = tail.select(range(min(tail.num_columns, _MOST_COLUMNS)))
-        mark = _decimal_mark(tail[max(at - _FEWEST_ROWS, 0) : at + 1])
+        if end <= _FEWEST_ROWS:
+            return end
+        mark = _decimal_mark(tail[end - 1 - _FEWEST_ROWS : end])
+        values = [_numbers(column, mark) for column in tail.columns]
+        for at in range(max(end - _MOST_SUMMARIES, _FEWEST_ROWS), end):
+            later = ([np.append(v[:at], v[row]) for v in values] for row in range(at + 1, end))
+            odd = all(_stands_out(columns, False) for columns in later)
+            if odd and self._is_total(tail, at, values, mark):
+                return at
+        return end
+
+    def _is_total(self, tail: pa.Table, at: int, numbers: list[np.ndarray], mark: str) -> bool:
+        """Whether this row, among the last ones of the file, holds sums or means of those above."""
         columns, labelled = {}, False
-        for j, column in enumerate(tail.columns):
-            values = _numbers(column, mark)
+        for j, (column, values) in enumerate(zip(tail.columns, numbers, strict=True)):
             if math.isfinite(values[at]):
                 columns[j] = values
             else:
