@@ -1,5 +1,6 @@
 """A few numbers by which two fits can tell whether they saw the same outcome and columns."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +22,18 @@ def checksums(X: Any, y: Any, intercept: bool) -> Checksums | None:
     """None if the rows lie on a device, or there are none."""
     if not (isinstance(X, np.ndarray) and isinstance(y, np.ndarray) and len(X)):
         return None
-    columns = np.ones(X.shape[1] + intercept)
-    columns[intercept:] = _means(X)
+    columns = np.empty(X.shape[1] + intercept)
+    columns[:intercept], columns[intercept:] = 1, _means(X)
     return Checksums(len(X), abs(_means(y[:, None])[0] - 0.5), columns)
 
 
 def same(first: Any, second: Any) -> np.ndarray:
     return np.isclose(first, second, rtol=1e-9, atol=0, equal_nan=True)
+
+
+@cache
+def _shares(rows: int) -> np.ndarray:
+    return _MIXER[:rows] / _MIXER[:rows].sum()
 
 
 def _means(columns: np.ndarray) -> np.ndarray:
@@ -36,8 +42,7 @@ def _means(columns: np.ndarray) -> np.ndarray:
     A memmap is spared that pass, which would read the whole file.
     """
     sample = columns[:: len(columns) // len(_MIXER) + 1]
-    mixer = _MIXER[: len(sample)]
-    means = np.einsum("i,ij", mixer, sample) / mixer.sum()
+    means = np.einsum("i,ij", _shares(len(sample)), sample)
     unsure = len(sample) < len(columns) and not isinstance(columns, np.memmap)
     if unsure and (rare := (sample == sample[0]).all(0)).any():
         mixer = np.resize(_MIXER, len(columns))

@@ -23,8 +23,8 @@ _MOST_ROUNDS = 100
 # After this many rounds without a step, a fit gets the solver for singular Hessians, then gives up.
 _STALLED, _STUCK = 2, 4
 _FAR = 1e5  # times its column's typical size, from which a value is a far outlier
-# A fit that is still open by then gets its rounding error measured, rather than bounded.
-_ROUNDS_BEFORE_MEASURING = 2
+# A fit that is still open by then gets its rounding error measured, and its pure levels counted.
+_EASY_ROUNDS = 2
 # Rounds that J need not fall in. A far outlier earns more: Newton moves its logit by one a step.
 _IDLE = 4
 _FELT = 1e-9  # the relative error in a coefficient that is worth another pass to remove
@@ -96,23 +96,19 @@ class _Look:
         out.aliased[fits] = self.null[fits].any(1)
 
     def run(self, fits: np.ndarray) -> None:
-        self._rounds(fits)
-        stuck = fits[~self.done[fits] & (self.steps[fits] < self.plan.max_iter)]
-        if self.can_separate and len(stuck):
-            self._rounds(self.set_aside_pure_levels(stuck))
-        self.conclude()
-
-    def _rounds(self, fits: np.ndarray) -> None:
-        for _ in range(_MOST_ROUNDS if len(fits) else 0):
-            if self.can_separate:
+        for _ in range(_MOST_ROUNDS):
+            if self.can_separate and self.rounds >= _EASY_ROUNDS:
+                fits = self.set_aside_pure_levels(fits)
+            if self.can_separate and len(fits):
                 fits = self.set_aside_separated_rows(fits)
             if not len(fits) or not len(fits := self.iterate(fits)):
                 break
+        self.conclude()
 
     def set_aside_pure_levels(self, fits: np.ndarray) -> np.ndarray:
         """Rows near certainty can hide a separation from the loop, but not from counting.
 
-        Returns the fits that this gives a fresh start.
+        Returns the fits that still have rows to fit.
         """
         source, direction = self.source.take(fits), self.out.direction[fits]
         candidates = geometry.pure_columns(source, self.plan.intercept, direction)
@@ -120,10 +116,10 @@ class _Look:
         usable = self.basis[fits].any(1) & (self.l2[fits] == 0)
         found, complete = self._separate(fits, candidates * usable[:, None])
         self._nothing_left(fits[complete])
-        if len(fits := fits[found & ~complete]):
-            self.coef[fits] = self.step[fits] = self.stalls[fits] = self.idle[fits] = 0
-            self.drop_dependent_columns(fits)
-        return fits
+        if len(fresh := fits[found & ~complete]):
+            self.coef[fresh] = self.step[fresh] = self.stalls[fresh] = self.idle[fresh] = 0
+            self.drop_dependent_columns(fresh)
+        return fits[~complete]
 
     def drop_dependent_columns(self, fits: np.ndarray) -> None:
         """Choose a basis for the rows that remain, and move the coefficients into it."""
@@ -212,7 +208,7 @@ class _Look:
         start.penalty[:] = coordinates.penalty(self.l2[fits])
         start.n_obs[:], start.n_iter[:] = self.out.n_obs[fits], self.steps[fits]
         start.max_iter[:] = np.minimum(start.n_iter + _STEPS_PER_ROUND, self.plan.max_iter)
-        if self.rounds >= _ROUNDS_BEFORE_MEASURING:
+        if self.rounds >= _EASY_ROUNDS:
             terms = gradient_terms(source, coordinates, start.coef, self.plan.method.loss)
             start.terms[:] = terms / start.n_obs[:, None]
         return start

@@ -90,7 +90,7 @@ def bootstrap(
             int
         )
     replicates, status = np.empty((n_resamples, len(fit.names))), np.empty(n_resamples, np.int8)
-    for slab in common.slabs(n_resamples, len(data.y)):
+    for slab in common.slabs(n_resamples, data):
         size = slab.stop - slab.start
         weights = _resample(random, units, size)
         if data.cluster is not None:

@@ -63,9 +63,10 @@ def refit(
     return fit_batch(Stack(rows, size), data.about, options, held, null_fit=False)
 
 
-def slabs(total: int, rows: int) -> Iterator[slice]:
+def slabs(total: int, data: Dataset) -> Iterator[slice]:
     """`total` replicates in runs of bounded memory, with a progress bar."""
-    count = -(-total // max(_SLAB // rows, 8))
+    each = max(len(data.y), len(data.about.names) ** 2 // 8)  # its weights, or its covariance
+    count = -(-total // max(_SLAB // each, 8))
     size = -(-total // count)
     with progress(total) as advance:
         for first in range(0, total, size):

@@ -74,7 +74,7 @@ def permutation_test(
         )[0]
     random, events = np.random.default_rng(seed), int(units @ data.y)
     replicates, status = np.empty(n_permutations), np.empty(n_permutations, np.int8)
-    for slab in common.slabs(n_permutations, len(units)):
+    for slab in common.slabs(n_permutations, data):
         size = slab.stop - slab.start
         labels = (
             np.array([common.draw_without_replacement(random, units, events) for _ in range(size)])

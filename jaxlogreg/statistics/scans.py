@@ -105,7 +105,7 @@ def scan(
     results = np.empty((4, len(names)))
     methods = np.full(len(names), "firth" if firth is True else method, object)
     scores = _Scores(data, null) if method == "score" else None
-    for slab in common.slabs(len(names), len(data.y)):
+    for slab in common.slabs(len(names), data):
         part = columns[:, slab].T if data.kept is None else columns[:, slab].T[:, data.kept]
         results[:, slab] = (
             scores(part) if scores else _fits(data, null, part, options | {"firth": firth is True})

@@ -162,7 +162,7 @@ def _scores(
     shape = len(path), len(held_out)
     fold, penalty = np.divmod(np.arange(len(held_out) * len(path)), len(path))
     scores, status = np.empty(shape), np.empty(shape, np.int8)
-    for slab in common.slabs(len(fold), len(units.counts)):
+    for slab in common.slabs(len(fold), units.data):
         chosen = fold[slab]
         fits = common.refit(
             units.data,

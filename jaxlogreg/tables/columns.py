@@ -113,6 +113,7 @@ def of_text(name: str, sample: list[str], how: Reading) -> Column:
         },
         doubtful=next((text for text, found in numbers.items() if found.doubtful), None),
         unit=units.most_common(1)[0][0],
+        whole=all(text.lstrip("-").isdecimal() for text in numbers),
     )
 
 
