@@ -306,3 +306,27 @@ def test_the_documented_commands(run):
     for line in lines.splitlines():
         assert run(line.removeprefix("jaxlogreg ")).status == 0, line
     assert len(pd.read_csv("predictions.csv")) == len(pd.read_csv("data/admissions_simulated.csv"))
+
+
+@pytest.mark.parametrize("flag", ["", "--stream"])
+def test_predict_goes_on_past_awkward_rows(run, data, flag):
+    run("fit all.csv --target y --features a arm --save m.json")
+    Path("new.csv").write_text("a,arm\n0.5,drug\noops,drug\n0.5,sham\n1,placebo\n")
+    found = run(f"predict m.json new.csv {flag}")
+    first, last = oracle("y ~ a + arm", data).predict(
+        pd.DataFrame({"a": [0.5, 1], "arm": ["drug", "placebo"]})
+    )
+    np.testing.assert_allclose(found.probabilities, [first, np.nan, np.nan, last], rtol=1e-7)
+    assert re.search("'oops'.*'sham'", found.err, re.DOTALL)
+
+
+@pytest.mark.parametrize("flag", ["", "--stream"])
+def test_sampling_weights(run, data, flag):
+    found = run(
+        f"fit all.csv --target y --features a b --weights w --weight-kind sampling --json {flag}"
+    ).json
+    expected = oracle("y ~ a + b", data, freq_weights=data.w)
+    scores = expected.model.exog * (data.w * (data.y - expected.mu)).to_numpy()[:, None]
+    influence = scores @ expected.cov_params().to_numpy()
+    np.testing.assert_allclose(found["stderr"], np.linalg.norm(influence, axis=0), rtol=1e-6)
+    assert (found["weight_kind"], found["aic"]) == ("sampling", None)

@@ -63,3 +63,9 @@ def test_a_forest_names_what_it_cannot_draw():
     np.testing.assert_allclose(
         ax.collections[0].get_segments()[0][:, 0], glm(X[:100], y[:100]).conf_int()[1]
     )
+
+
+def test_redundant_columns_get_no_boundary():
+    with quiet():
+        ax = plots.decision_boundary(jlr.fit(X[:, [0, 0]], y), X[:, [0, 0]], y)
+    assert (len(ax.lines), len(ax.collections)) == (0, 2)

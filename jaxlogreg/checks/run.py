@@ -13,6 +13,7 @@ from jaxlogreg.checks.data import Data
 from jaxlogreg.checks.reference import Reference
 from jaxlogreg.checks.report import DerivativeReport
 from jaxlogreg.checks.verdicts import judge_cost, judge_function
+from jaxlogreg.forks import refuse_if_forked
 
 
 def check_derivatives(
@@ -45,6 +46,7 @@ def check_derivatives(
         names: of the coefficients. By default a data frame's columns, or else θ[0], θ[1], ...
         seed: chooses the points.
     """
+    refuse_if_forked()
     if gradient is None and hessian is None:
         gradient, hessian = analytic.gradient, analytic.hessian
     # Overflow is provoked on purpose, and reported.

@@ -26,7 +26,9 @@ def decision_boundary(
     ax, offset = _scatter(fit, X, y, ax, labels)
     at = f" at offset {offset:.3g}" if fit.about.has_offset else ""
     direction = fit.estimates.direction[0]
-    if direction.any():
+    if fit.estimates.aliased.any():
+        ax.set_title("the columns determine one another, so the data give no line")
+    elif direction.any():
         _line(ax, fit, direction, 0, color="black", linestyle="--", label="a separating line")
     else:
         _line(
