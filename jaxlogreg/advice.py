@@ -50,7 +50,7 @@ def _separated(fit: "Fit") -> str:
             f" estimate for any coefficient. {remedy}{more}"
         )
     lost = ~np.isfinite(fit.coef) & (out.aliased[0] == 0)
-    lost &= np.isinf(fit.coef) | ~_entangled(fit) | (out.direction[0] != 0)
+    lost &= ~_entangled(fit) | (out.direction[0] != 0)
     cause = f"The data are separated, so there is no finite estimate for {listed(names[lost])}."
     return f"{cause} {remedy}"
 
@@ -58,7 +58,9 @@ def _separated(fit: "Fit") -> str:
 def _entangled(fit: "Fit") -> np.ndarray:
     """The coefficients that are withheld because a dropped column would change their meaning."""
     out = fit.estimates
-    return out.entangled(out.aliased > 0)[0] & np.isnan(fit.coef) & (out.aliased[0] == 0)
+    # Separation makes NaNs of its own, so there only a dropped level is blamed.
+    dropped = fit.about.categorical if fit.status == Status.SEPARATED else out.aliased > 0
+    return out.entangled(dropped)[0] & np.isnan(fit.coef) & (out.aliased[0] == 0)
 
 
 def _dropped(fit: "Fit") -> str:

@@ -183,6 +183,11 @@ def test_advice_applies_to_the_call(labels, options, advice):
         jlr.fit(X, labels, **options)
 
 
+def test_separation_is_not_blamed_on_a_dropped_copy():
+    with pytest.warns(jlr.FitWarning, match="for intercept, x1, x2.*determine. Remove the"):
+        jlr.fit(X[:, [0, 1, 0]], X[:, 0] > np.median(X[:, 0]))
+
+
 def test_advice_leaves_out_what_a_stream_or_firth_refuses():
     with pytest.warns(jlr.FitWarning, match=r"\. Use l2 for finite estimates.$"):
         jlr.fit_chunks([(X, X[:, 0] > X[0, 0])])
