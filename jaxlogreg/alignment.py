@@ -73,7 +73,7 @@ def column_labels(value: Any) -> list[str] | None:
     return list(map(str, labels)) if named else None
 
 
-def places(what: str, labels: Sequence[str], names: Sequence[str], strict: bool) -> list[int]:
+def _places(what: str, labels: Sequence[str], names: Sequence[str], strict: bool) -> list[int]:
     """Where each of `names` is among as many `labels`.
 
     One may differ, since libraries spell the intercept differently. Unless `strict`, the names are
@@ -83,11 +83,8 @@ def places(what: str, labels: Sequence[str], names: Sequence[str], strict: bool)
     unknown = [name for name in names if name not in place]
     spare = sorted(set(range(len(labels))) - {place.get(name) for name in names})
     intercepts = {"intercept", "const", "(intercept)", "bias"}
-    if (
-        len(unknown) == len(spare)
-        and (not unknown or {unknown[0].casefold(), labels[spare[0]].casefold()} <= intercepts)
-        and len(unknown) < 2
-    ):
+    unmatched = {name.casefold() for name in (*unknown, *(labels[at] for at in spare))}
+    if len(unknown) == len(spare) <= 1 and unmatched <= intercepts:
         return [place[name] if name in place else spare[0] for name in names]
     if strict and list(labels) != list(names):
         raise ValueError(
@@ -102,7 +99,7 @@ def in_order(what: str, value: Any, names: Sequence[str] | None, strict: bool = 
     labels = None if names is None else column_labels(value)
     if labels is None or names is None or len(labels) != len(names):
         return value
-    order = places(what, labels, names, strict)
+    order = _places(what, labels, names, strict)
     if order == sorted(order):
         return value
     if row_labels(value) is None:

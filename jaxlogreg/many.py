@@ -22,6 +22,8 @@ from jaxlogreg.progress import progress
 from jaxlogreg.results import Fits, without_misnamed
 from jaxlogreg.status import FitWarning
 
+SEE_STATUS = "See their status."
+
 
 def fit_many(
     X: Any,
@@ -81,13 +83,8 @@ def read_batch(
 
         designs, about = from_frames(designs, intercept)
         X = designs if ragged else designs[0]
-    elif ragged:
-        names = next(filter(None, map(alignment.column_labels, designs)), None)
-        X = (
-            [alignment.same_columns(f"X[{i}]", each, names) for i, each in enumerate(X)]
-            if names
-            else X
-        )
+    elif ragged and (names := next(filter(None, map(alignment.column_labels, designs)), None)):
+        X = [alignment.same_columns(f"X[{i}]", each, names) for i, each in enumerate(X)]
     batch = batches.ragged(X, columns) if ragged else batches.stack(X, columns, l2, init)
     about = about or About.of_arrays(batch.rows.width, intercept)
     if not batch.size:
@@ -168,7 +165,7 @@ def run_jobs(
     return out
 
 
-def warn_of_trouble(status: np.ndarray, what: str, hint: str = "See their status.") -> None:
+def warn_of_trouble(status: np.ndarray, what: str, hint: str = SEE_STATUS) -> None:
     """One warning with the counts, on behalf of the caller's caller."""
     if message := _counted_trouble(status, what, hint):
         warnings.warn(message, FitWarning, stacklevel=3)
@@ -176,7 +173,7 @@ def warn_of_trouble(status: np.ndarray, what: str, hint: str = "See their status
 
 def warn_of_fits(fits: Fits, what: str) -> None:
     """The same, for fits whose errors will be read."""
-    message = _counted_trouble(fits.status, what, "See their status.")
+    message = _counted_trouble(fits.status, what, SEE_STATUS)
     if fits.about.cov != "classical" and (count := fits.lacks_errors.any(1).sum()):
         units = "clusters" if fits.about.cov == "cluster" else "rows"
         message += f" In {count:,} {what} the {units} cannot give some errors, which are NaN."

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlogreg import alignment
 from jaxlogreg.core import implicit, inverse, linalg, loop, routes, sweep
+from jaxlogreg.core.linalg import matmul
 from jaxlogreg.core.loop import DOUBTFUL, SETTLED, TOLERANCE, Rules, State, Sums
 from jaxlogreg.core.sweep import Block
 from jaxlogreg.core.totals import totals
@@ -74,8 +75,8 @@ def newton(
     first = loop.begin(lax.stop_gradient(start), 1), jnp.zeros_like(start)
     state, _ = lax.while_loop(lambda carry: carry[0].signal == loop.RUNNING, attempt, first)
     # Toward a point of inflection steps shrink too, but the Hessian keeps changing with each.
-    change = _times(state.inverse, sums(state.theta).hessian - state.hessian)
-    converged = (state.signal == SETTLED) & (abs(jnp.trace(_times(change, change))) < 0.01)
+    change = matmul(state.inverse, sums(state.theta).hessian - state.hessian)
+    converged = (state.signal == SETTLED) & (abs(jnp.trace(matmul(change, change))) < 0.01)
     theta = implicit.differentiable(value, state.theta, converged, start)
     status = jnp.where(converged, Status.CONVERGED.value, Status.NOT_CONVERGED.value)
     return Solution(unravel(theta), value(theta), status, state.n_iter)
@@ -144,14 +145,14 @@ def _fit(
     basis = jnp.where(converged, basis, jnp.eye(d, dtype=dtype))
 
     def rotated_cost(theta: Array) -> Array:
-        shrinkage = jnp.sum(l2 * _times(basis, theta) ** 2) / 2
-        return cost_with(loss, theta, _times(X, basis), y, weights, offset, 0) + shrinkage
+        shrinkage = jnp.sum(l2 * matmul(basis, theta) ** 2) / 2
+        return cost_with(loss, theta, matmul(X, basis), y, weights, offset, 0) + shrinkage
 
     found = jnp.where(converged, state.theta[:, 0], 0)
     theta = implicit.differentiable(rotated_cost, found, converged, found)
     unknown = jnp.where(converged, 0, jnp.nan)
     return Solution(
-        _times(basis, theta) + unknown, rotated_cost(theta) + unknown, status, state.n_iter[0]
+        matmul(basis, theta) + unknown, rotated_cost(theta) + unknown, status, state.n_iter[0]
     )
 
 
@@ -165,7 +166,7 @@ def _search(
 
     toward, free = (y == 1) * 1.0 - (y == 0), l2 == 0
     # Only free coefficients can run off to infinity, and one cannot if rows oppose it either way.
-    lone = jnp.where(weights > 0, _times(X, free.astype(X.dtype)), 0)
+    lone = jnp.where(weights > 0, matmul(X, free.astype(X.dtype)), 0)
     opposed = [((lone != 0) & (side * toward * lone <= 0)).any() for side in (1, -1)]
     bounded = ~free.any() | ((free.sum() == 1) & opposed[0] & opposed[1])
 
@@ -174,28 +175,28 @@ def _search(
         return linalg.r_factor_and_inverse(jnp.concatenate([rows, jnp.diag(jnp.sqrt(l2))]))
 
     def splits(basis: Array, state: State) -> Array:
-        margins = toward * _times(X, _times(basis, state.theta[:, 0]))
+        margins = toward * matmul(X, matmul(basis, state.theta[:, 0]))
         return ((margins > 0) | (weights == 0)).all() & ~l2.any() & (loss is logistic_loss)
 
     def one_round(carry: tuple[Array, State]) -> tuple[Array, State]:
-        coef = _times(carry[0], carry[1].theta[:, 0])
-        curvature = abs(sweep.slope_and_curvature(loss, _times(X, coef) + offset, y)[1])
+        coef = matmul(carry[0], carry[1].theta[:, 0])
+        curvature = abs(sweep.slope_and_curvature(loss, matmul(X, coef) + offset, y)[1])
         curvature = jnp.where(weights > 0, curvature, 0)
         R, basis = factorise(X, jnp.where(curvature.max() > 0, curvature, 1), l2)
-        rotated = _times(X, basis).T
+        rotated = matmul(X, basis).T
         block = Block(None, rotated[None], y[None], weights[None], offset[None])
-        penalty = _times(basis.T * l2, basis)[..., None]
+        penalty = matmul(basis.T * l2, basis)[..., None]
 
         # Rounding in the rotation can hide a separation, which matters only if there may be one.
-        magnitudes = jnp.where(bounded, abs(rotated), _times(abs(X), abs(basis)).T)
+        magnitudes = jnp.where(bounded, abs(rotated), matmul(abs(X), abs(basis)).T)
 
         def gradient_terms(theta: Array) -> Array:
             """The summed size of what is rounded on the way to each entry of the gradient."""
             z = sweep.logits(block, theta)
             slope, curvature = map(abs, sweep.slope_and_curvature(loss, z, block.y))
-            blur = _times(abs(theta.T), abs(rotated)) + abs(offset)
+            blur = matmul(abs(theta.T), abs(rotated)) + abs(offset)
             sizes = sweep.counted(block, weights * (slope + curvature * (1 + blur))) / total
-            return _times(magnitudes, sizes.T) + (abs(penalty) * abs(theta)).sum(1)
+            return matmul(magnitudes, sizes.T) + (abs(penalty) * abs(theta)).sum(1)
 
         def sums(theta: Array) -> Sums:
             found = routes.block_sums(routes.Method(loss), block, theta)
@@ -206,7 +207,7 @@ def _search(
 
         before = carry[1].n_iter
         limit = jnp.minimum(before + _STEPS_PER_ROUND, max_iter)
-        start = loop.begin(_times(R, coef)[:, None], before)
+        start = loop.begin(matmul(R, coef)[:, None], before)
         state = loop.run(sums, start, TOLERANCE[X.dtype.name], limit, _ANY_HESSIAN)
         return basis, state._replace(
             signal=jnp.where(state.n_iter > before, state.signal, DOUBTFUL)
@@ -224,10 +225,10 @@ def _search(
     basis, state = lax.while_loop(unfinished, one_round, first)
     minimum = (state.signal[0] == SETTLED) & (linalg.eigh(state.hessian[..., 0])[0][0] > 0)
     # In large units, rounding rather than the penalty can divide an effect among redundant columns.
-    coef, sizes = _times(basis, state.theta[:, 0]), abs(X).max(0, initial=0)
-    slope = sweep.slope_and_curvature(loss, _times(X, coef) + offset, y)[0]
+    coef, sizes = matmul(basis, state.theta[:, 0]), abs(X).max(0, initial=0)
+    slope = sweep.slope_and_curvature(loss, matmul(X, coef) + offset, y)[0]
     pulls = jnp.linalg.norm(X * jnp.where(weights > 0, weights * slope / total, 0)[:, None], axis=0)
-    error = eps * jnp.linalg.norm(_times(basis, basis.T) * pulls, axis=1)
+    error = eps * jnp.linalg.norm(matmul(basis, basis.T) * pulls, axis=1)
     minimum &= ~l2.any() | ((error * sizes).max() < eps**0.2 * (abs(coef) * sizes).max(initial=1))
     verdicts = [Status.INVALID.value, Status.SEPARATED.value, Status.CONVERGED.value]
     return (
@@ -235,6 +236,3 @@ def _search(
         state,
         jnp.select([~valid, splits(basis, state), minimum], verdicts, Status.NOT_CONVERGED.value),
     )
-
-
-_times = partial(jnp.matmul, precision="highest")

@@ -1,7 +1,6 @@
 """Derivatives of an optimum, from the condition that the gradient stays zero there."""
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,7 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxlogreg.core import linalg
-
-_times = partial(jnp.matmul, precision="highest")
+from jaxlogreg.core.linalg import matmul
 
 
 def differentiable(
@@ -28,7 +26,7 @@ def differentiable(
 
     def solve(hessian_times: Callable[[Array], Array], vector: Array) -> Array:
         return lax.custom_linear_solve(
-            hessian_times, vector, lambda _, v: _times(inverse, v), symmetric=True
+            hessian_times, vector, lambda _, v: matmul(inverse, v), symmetric=True
         )
 
     optimum = lax.custom_root(jax.grad(cost), point, lambda _, root: root, solve)

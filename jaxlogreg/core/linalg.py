@@ -6,12 +6,15 @@ so every factorisation goes through this module, which also stops a caller's `vm
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 from jax import lax, vmap
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array
+
+matmul = partial(jnp.matmul, precision="highest")  # by default, a GPU may round float32 inputs
 
 
 def _one_at_a_time(function: Callable[[Array], Any]) -> Callable[[Array], Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxlogreg.engine import geometry
 from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.source import Source, fieldwise
 
 Factors = dict[int, np.ndarray]
 """For each cluster, a few rows with the same cross-products as all of its own."""
@@ -33,18 +33,10 @@ def confined_to_one_cluster(
         order = np.argsort(owner, kind="stable")
         owners, starts = np.unique(owner[order], return_index=True)
         parts = map(_compress, np.split(design[order], starts[1:]))
-        return dict(zip(owners.tolist(), parts, strict=True)), abs(rows.columns(intercept)[0]).max(
-            1
-        )
+        sizes = abs(rows.columns(intercept)[0]).max(1)
+        return dict(zip(owners.tolist(), parts, strict=True)), sizes
 
-    def merge(
-        first: tuple[Factors, np.ndarray], second: tuple[Factors, np.ndarray]
-    ) -> tuple[Factors, np.ndarray]:
-        both = first[0].keys() & second[0].keys()
-        joined = {key: _compress(np.concatenate([first[0][key], second[0][key]])) for key in both}
-        return first[0] | second[0] | joined, np.maximum(first[1], second[1])
-
-    factors, sizes = source.fold(factorise, merge)
+    factors, sizes = source.fold(factorise, fieldwise(_join, np.maximum))
     whiten = np.linalg.inv(geometry.r_factor(np.concatenate(list(factors.values()))))
     factors.pop(-1, None)
     confined = np.zeros(len(kept), bool)
@@ -56,6 +48,12 @@ def confined_to_one_cluster(
         shares = abs(combinations) * sizes[:, None]
         confined |= (shares > _TAKES_PART * shares.max(0)).any(1)
     return confined
+
+
+def _join(first: Factors, second: Factors) -> Factors:
+    both = first.keys() & second.keys()
+    joined = {key: _compress(np.concatenate([first[key], second[key]])) for key in both}
+    return first | second | joined
 
 
 def _compress(rows: np.ndarray) -> np.ndarray:

@@ -3,14 +3,13 @@
 Each function makes one pass over a source, and only d × d summaries leave a chunk.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.engine.coordinates import ROUNDING, Coordinates, counted, movement
 from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.source import Source, fieldwise
 from jaxlogreg.engine.workers import checkpoint
 
 # Near a limit, Newton moves the separated rows' logits by about one a step and the others' by none.
@@ -41,7 +40,7 @@ def survey(source: Source, intercept: bool) -> Survey:
             np.isfinite(columns).all((1, 2)),
         )
 
-    merge = _fieldwise(np.minimum, np.maximum, np.add, np.add, np.logical_and)
+    merge = fieldwise(np.minimum, np.maximum, np.add, np.add, np.logical_and)
     low, high, exponents, count, finite = source.fold(summarise, merge)
     centre = np.clip(0, low, high)[:, 1:] if intercept else None
     scale = np.ldexp(1.0, exponents // np.maximum(count, 1))
@@ -167,7 +166,7 @@ def separate(
         moves = movement(np.concatenate([direction[:, None], candidates], axis=1), columns)
         old, new = moves[:, :1], moves[:, 1:]
         remaining = (old == 0) & (weights > 0)[:, None]
-        toward = ((rows.y == 1).astype(float) - (rows.y == 0))[:, None] * new > 0
+        toward = _label_side(rows) * new > 0
         moved = remaining & (new != 0)
         undoing = (
             np.where(old == 0, 0, -new / old).max(2, initial=0)
@@ -176,7 +175,7 @@ def separate(
         )
         return (moved & ~toward).sum(2), moved.sum(2), (remaining & ~moved).sum(2), undoing
 
-    merge = _fieldwise(np.add, np.add, np.add, np.maximum)
+    merge = fieldwise(np.add, np.add, np.add, np.maximum)
     wrong, moved, unmoved, undoing = source.fold(examine, merge)
     score = np.where(wrong == 0, moved, 0)
     best = np.arange(len(score)), score.argmax(1)
@@ -194,16 +193,16 @@ def pure_columns(source: Source, intercept: bool, direction: np.ndarray) -> np.n
 
     def count(rows: Rows) -> tuple[np.ndarray, ...]:
         columns, _ = counted(rows, intercept, direction)
-        toward = columns * ((rows.y == 1).astype(float) - (rows.y == 0))[:, None]
+        toward = columns * _label_side(rows)
         moved = columns != 0
         opposed = ((moved & (side * toward <= 0)).any(2) for side in (1, -1))
         return *opposed, (moved & (columns != 1)).any(2)
 
-    up, down, numeric = source.fold(count, _fieldwise(*[np.logical_or] * 3))
+    up, down, numeric = source.fold(count, fieldwise(*[np.logical_or] * 3))
     reference = intercept * ~numeric * np.where(np.arange(numeric.shape[1]) == 0, 1.0, -1.0)
     return np.stack([1.0 * down - up, reference, -reference], axis=1)
 
 
-def _fieldwise(*merges: np.ufunc) -> Callable[[Any, Any], tuple[np.ndarray, ...]]:
-    """Merges two tuples of summaries, each field by its own function."""
-    return lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))
+def _label_side(rows: Rows) -> np.ndarray:
+    """+1 for a label of one, −1 for zero and 0 for a proportion, shaped (B, 1, n)."""
+    return ((rows.y == 1).astype(float) - (rows.y == 0))[:, None]

@@ -35,6 +35,11 @@ def row_derivatives(loss: Loss, z: np.ndarray, y: Any) -> np.ndarray:
     return results[:, : z.size].reshape(3, *z.shape)
 
 
+def weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Their product. A loss need not be defined where it has no weight."""
+    return np.where(weights > 0, weights * values, 0)
+
+
 def gradient_terms(
     source: Source, coordinates: Coordinates, theta: np.ndarray, loss: Loss
 ) -> np.ndarray:
@@ -50,7 +55,7 @@ def gradient_terms(
         blur = np.vecmat(abs(theta), abs(rotated)) + abs(offset)
         # Another loss may find its slope by a subtraction that leaves nothing of a small one.
         slope = slope if loss is logistic_loss else np.maximum(slope, 1)
-        sizes = np.where(weights > 0, weights * (slope + curvature * (1 + blur)), 0)
+        sizes = weighted(weights, slope + curvature * (1 + blur))
         return np.matvec(abs(basis.mT) @ abs(columns), sizes)
 
     return source.fold(magnitudes, np.add)

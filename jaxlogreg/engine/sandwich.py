@@ -6,8 +6,8 @@ from jaxlogreg.engine.clusters import confined_to_one_cluster
 from jaxlogreg.engine.coordinates import counted
 from jaxlogreg.engine.plan import Plan, is_sampled
 from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.rowwise import row_derivatives
-from jaxlogreg.engine.source import Source
+from jaxlogreg.engine.rowwise import row_derivatives, weighted
+from jaxlogreg.engine.source import Source, fieldwise
 from jaxlogreg.engine.tables import Estimates
 
 Scores = tuple[np.ndarray, np.ndarray]
@@ -29,7 +29,10 @@ def sandwich(source: Source, plan: Plan, out: Estimates) -> None:
     model = out.finite_cov.diagonal(0, 1, 2).copy()
     sampled = is_sampled(plan.weight_kind, plan.cov, out.uneven_weights)
     model[sampled] *= (out.n_obs / out.n_rows)[sampled, None]  # as if the weights averaged one
-    cov, unknown = (_by_row if plan.cov == "robust" else _by_cluster)(source, plan, out, model)
+    if plan.cov == "robust":
+        cov, unknown = _by_row(source, plan, out, sampled[:, None])
+    else:
+        cov, unknown = _by_cluster(source, plan, out, model)
     unknown |= cov.diagonal(0, 1, 2) < _VANISHED * model
     out.finite_cov[:] = np.where(unknown[:, None] | unknown[..., None], np.nan, cov)
 
@@ -42,11 +45,6 @@ def _parts(rows: Rows, plan: Plan, out: Estimates) -> tuple[np.ndarray, ...]:
     return columns, out.finite_cov @ columns, weights, z
 
 
-def _times(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A loss need not be defined where it has no weight."""
-    return np.where(weights > 0, weights * values, 0)
-
-
 def _leverage(
     columns: np.ndarray, influence: np.ndarray, curvature: np.ndarray, out: Estimates
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -57,23 +55,21 @@ def _leverage(
 
 
 def _by_row(
-    source: Source, plan: Plan, out: Estimates, model: np.ndarray
+    source: Source, plan: Plan, out: Estimates, sampled: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    sampled = is_sampled(plan.weight_kind, plan.cov, out.uneven_weights)[:, None]
-
     def meat(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         columns, influence, weights, z = _parts(rows, plan, out)
-        sizes, unknown = np.zeros(z.shape), np.zeros(model.shape, bool)
+        sizes, unknown = np.zeros(z.shape), np.zeros(out.coef.shape, bool)
         if not sampled.all():
             # A row with a count and a proportion stands for w·y ones and w·(1 − y) zeros.
             zero, one = row_derivatives(plan.method.loss, np.stack([z, z]), [[[0]], [[1]]])[1]
             ones, zeros = weights * rows.y, weights * (1.0 - rows.y)
-            sizes = np.sqrt(_times(ones, one**2) + _times(zeros, zero**2))
+            sizes = np.sqrt(weighted(ones, one**2) + weighted(zeros, zero**2))
         if sampled.any():
             _, slope, curvature = row_derivatives(plan.method.loss, z, rows.y)
-            sizes = np.where(sampled, _times(weights, slope), sizes)
+            sizes = np.where(sampled, weighted(weights, slope), sizes)
             # A proportion that is fitted exactly, whatever its value, says nothing of its spread.
-            curvature = _times(weights, curvature)
+            curvature = weighted(weights, curvature)
             leverage, error = _leverage(columns, influence, curvature, out)
             exact = sampled & (leverage + error > _FULL_LEVERAGE) & (error < 1e-3)
             if exact.any():
@@ -82,7 +78,7 @@ def _by_row(
         influence *= sizes[:, None]
         return influence @ influence.mT, unknown
 
-    return source.fold(meat, lambda a, b: (a[0] + b[0], a[1] | b[1]))
+    return source.fold(meat, fieldwise(np.add, np.logical_or))
 
 
 def _by_cluster(
@@ -92,7 +88,7 @@ def _by_cluster(
         """Each cluster's influence, and then the most that its leverage can be."""
         assert rows.cluster is not None
         columns, influence, weights, z = _parts(rows, plan, out)
-        _, slope, curvature = _times(weights, row_derivatives(plan.method.loss, z, rows.y))
+        _, slope, curvature = weighted(weights, row_derivatives(plan.method.loss, z, rows.y))
         leverage = np.add(*_leverage(columns, influence, curvature, out))
         values = np.concatenate([influence * slope[:, None], leverage[:, None]], axis=1)
         keys = rows.cluster.astype(int) + (np.arange(source.size)[:, None] << _CLUSTER_BITS)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from jaxlogreg.engine.tables import Progress, Start
 from jaxlogreg.engine.workers import checkpoint
 
 Result = TypeVar("Result")
+
+
+def fieldwise(*merges: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """A merge for `Source.fold` of tuples, each field by its own function."""
+    return lambda a, b: tuple(f(x, y) for f, x, y in zip(merges, a, b, strict=True))
 
 
 class Source(ABC):

@@ -13,7 +13,8 @@ def null_space(source: Source, intercept: bool, null: np.ndarray, scale: np.ndar
 
     `null` is from `geometry.dependence`, and `scale` holds the columns' typical sizes.
     """
-    vectors = null[:, :, null.any((0, 1))].mT
+    dropped = null.any((0, 1))
+    vectors = null[:, :, dropped].mT
 
     def largest(rows: Rows) -> np.ndarray:
         columns, _ = counted(rows, intercept)
@@ -25,7 +26,7 @@ def null_space(source: Source, intercept: bool, null: np.ndarray, scale: np.ndar
     # A column of zeros has no size of its own, and any other value there is new.
     room = 4 * excess + ROUNDING * np.matvec(abs(vectors), np.where(occupied, scale, 1e-100))
     scaled = np.zeros_like(null)
-    scaled[:, :, null.any((0, 1))] = (vectors / np.where(room > 0, room, 1)[..., None]).mT
+    scaled[:, :, dropped] = (vectors / np.where(room > 0, room, 1)[..., None]).mT
     return scaled
 
 

@@ -11,7 +11,7 @@ from jaxlogreg.engine.rows import Rows
 from jaxlogreg.engine.rowwise import row_derivatives
 from jaxlogreg.engine.stacked import Stacked
 from jaxlogreg.inputs import Dataset
-from jaxlogreg.many import warn_of_trouble
+from jaxlogreg.many import SEE_STATUS, warn_of_trouble
 from jaxlogreg.results import Fits
 from jaxlogreg.statistics import common
 from jaxlogreg.statistics.likelihood import height
@@ -117,7 +117,7 @@ def cross_validate(
         order = np.argsort(path := np.append(result.l2, more))
         scores, status = np.vstack([result.scores, scores]), np.vstack([result.status, status])
         result = CrossValidation(path[order], scores[order], status[order], by_row)
-    hint = "See their status."
+    hint = SEE_STATUS
     if (np.isnan(result.scores) & (result.status < Status.NOT_CONVERGED)).any():
         hint += " A fold scores NaN if its fit says nothing about a held-out row."
     warn_of_trouble(result.status.ravel(), "folds' fits", hint)
