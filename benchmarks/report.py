@@ -10,7 +10,7 @@ import jax
 from matplotlib.figure import Figure
 
 from benchmarks.measure import OURS
-from jaxlogreg.engine.workers import CORES
+from jaxlogreg.runtime.workers import CORES
 
 Record = dict[str, Any]
 

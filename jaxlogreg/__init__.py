@@ -6,7 +6,7 @@ package, or asking the command line for help, does not import JAX.
 
 import lazy_loader
 
-from jaxlogreg import forks
+from jaxlogreg.guards import forks
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.nn import log_sigmoid, sigmoid
 from jaxtyping import Array
 
-from jaxlogreg.cost_inputs import checked
+from jaxlogreg.guards.cost_inputs import checked
 
 Rows = Array | None
 Penalty = Array | float

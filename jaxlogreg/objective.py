@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxlogreg.cost_inputs import checked
+from jaxlogreg.guards.cost_inputs import checked
 
 Loss = Callable[[Array, Array], Array]
 """A row loss: (z, y) -> scalar."""

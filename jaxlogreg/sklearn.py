@@ -10,10 +10,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxlogreg import alignment, inputs, placement, single
-from jaxlogreg.engine.coordinates import counted, movement
-from jaxlogreg.options import describe, read_options
-from jaxlogreg.results import Fit
+from jaxlogreg.fitting import placement, single
+from jaxlogreg.fitting.options import describe, read_options
+from jaxlogreg.guards import alignment
+from jaxlogreg.inputs import convert
+from jaxlogreg.results.fits import Fit
+from jaxlogreg.sources.coordinates import design_and_weights, movement
 
 _CERTAIN = 20.0  # the least logit that `coef_` gives a separated row: 2e-9 from its label
 
@@ -56,7 +58,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise ValueError(f"two classes are needed, but y has one class: {self.classes_[0]!r}")
         weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
-        weights = inputs.per_row("sample_weight", weights, len(y))
+        weights = convert.per_row("sample_weight", weights, len(y))
         if self.class_weight is not None:
             each = compute_class_weight(
                 self.class_weight, classes=self.classes_, y=y, sample_weight=weights
@@ -64,7 +66,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             weights = each[labels] * (1 if weights is None else weights)
         total = len(y) if weights is None else float(weights.sum(dtype=float))
         l2 = 1 / (self.C * total) if total > 0 else 0.0
-        data = inputs.dataset(X, labels, weights, intercept=self.fit_intercept)
+        data = convert.dataset(X, labels, weights, intercept=self.fit_intercept)
         plan, penalty, _ = read_options(
             data.about, None, l2, None, tol=self.tol, max_iter=self.max_iter
         )
@@ -127,11 +129,11 @@ def _refuse_reordered(X: Any, y: Any, sample_weight: Any) -> None:
             alignment.check_labels({first: a, second: b})
 
 
-def _finite_coefficients(fit: Fit, data: inputs.Dataset) -> np.ndarray:
+def _finite_coefficients(fit: Fit, data: convert.Dataset) -> np.ndarray:
     """The finite part, plus enough of any separating direction to make its rows certain."""
     out, distance = fit.estimates, 0.0
     for rows in data.rows().parts(2**14) if out.direction.any() else ():
-        columns, weights = counted(rows, fit.about.intercept)
+        columns, weights = design_and_weights(rows, fit.about.intercept)
         moves = movement(out.direction[:, None], columns)[0, 0]
         moved = (moves != 0) & (weights[0] > 0)
         margins = np.sign(moves) * (out.finite_part[0] @ columns[0])

@@ -6,7 +6,8 @@ from oracles import glm, quiet
 from sklearn.datasets import load_iris
 
 import jaxlogreg as jlr
-from jaxlogreg import datasets, demo
+from jaxlogreg import datasets
+from jaxlogreg.cli import demo
 
 
 def test_admissions(course_data):

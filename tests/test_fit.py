@@ -19,7 +19,7 @@ from oracles import assert_same_fit, glm, quiet, simulate, with_ones
 from scipy.special import expit
 
 import jaxlogreg as jlr
-from jaxlogreg.engine import packing
+from jaxlogreg.sources import packing
 
 X, y = simulate(0, 200, 2)
 A = with_ones(X)

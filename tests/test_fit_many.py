@@ -9,8 +9,9 @@ import pytest
 from oracles import assert_same_fit, glm, quiet, simulate
 
 import jaxlogreg as jlr
-from jaxlogreg import Status, progress
-from jaxlogreg.engine.workers import CORES, parallel
+from jaxlogreg import Status
+from jaxlogreg.output import progress
+from jaxlogreg.runtime.workers import CORES, parallel
 
 
 def assert_each_equals_fit(fits, arguments):

@@ -9,12 +9,12 @@ import pytest
 from oracles import assert_same_fit, simulate
 
 import jaxlogreg as jlr
-from jaxlogreg.core import mosaic
-from jaxlogreg.core.devices import fit_stack
-from jaxlogreg.core.routes import Method
-from jaxlogreg.core.sweep import Block
-from jaxlogreg.engine.on_device import KERNEL_SWITCH
-from jaxlogreg.engine.tables import Start
+from jaxlogreg.designs.sweep import Block
+from jaxlogreg.kernels import mosaic
+from jaxlogreg.kernels.devices import fit_stack
+from jaxlogreg.kernels.estimates import Start
+from jaxlogreg.model.routes import Method
+from jaxlogreg.sources.on_device import KERNEL_SWITCH
 
 X, y = simulate(0, 130, 6, 3)
 random = np.random.default_rng(0)

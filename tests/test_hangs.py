@@ -14,8 +14,10 @@ import pytest
 from oracles import glm, simulate
 
 import jaxlogreg as jlr
-from jaxlogreg.core import compiling, inverse, routes
-from jaxlogreg.core.sweep import Block
+from jaxlogreg.core import inverse
+from jaxlogreg.designs.sweep import Block
+from jaxlogreg.model import routes
+from jaxlogreg.runtime import compiling
 
 WATCHDOG_SECONDS = 600
 HEAD = """

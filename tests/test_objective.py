@@ -6,8 +6,9 @@ import pytest
 from oracles import simulate, with_ones
 
 import jaxlogreg as jlr
-from jaxlogreg.core import routes, windows
-from jaxlogreg.core.sweep import Block
+from jaxlogreg.designs.sweep import Block
+from jaxlogreg.kernels import windows
+from jaxlogreg.model import routes
 
 EPS = np.finfo(float).eps
 AUTODIFF = [jlr.cost, jax.jit(jax.grad(jlr.cost)), jax.jit(jax.hessian(jlr.cost))]
@@ -47,7 +48,7 @@ def test_a_column_of_labels_is_refused_rather_than_broadcast():
 
 def sweeps(A, y, w, offset, theta):
     """Every way of summing a block, for the columns A = [1, X]."""
-    from jaxlogreg.core.devices import ROWS, sharded_sums
+    from jaxlogreg.kernels.devices import ROWS, sharded_sums
 
     outcomes, column = (y[None], w[None], offset[None]), theta[:, None]
     for route in routes.ROUTES:

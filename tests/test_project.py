@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -9,13 +10,21 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LAYERS = [
-    {"objective", "analytic", "precision", "status", "text"}
-    | {"alignment", "cost_inputs", "forks", "snapshots"},
+    {"hints", "status", "output"},
+    {"guards"},
+    {"objective", "analytic", "runtime"},
+    {"designs"},
+    {"model"},
     {"core"},
-    {"engine"},
-    None,  # every other module
-    {"checks", "comparison", "statistics", "plots"},
-    {"cli", "demo", "sklearn", "tables", "__main__"},
+    {"kernels"},
+    {"sources"},
+    {"solver"},
+    {"inputs"},
+    {"results"},
+    {"fitting"},
+    {"checks", "inference", "plots", "tables", "datasets", "sklearn"},
+    {"cli", "__main__"},
+    {"__init__"},
 ]
 
 
@@ -48,18 +57,33 @@ def test_the_simulated_students_follow_their_recipe():
     assert (X.tolist(), y.tolist()) == (made["scores"].tolist(), made["admitted"].tolist())
 
 
-def layer(module):
-    return next(
-        (rank for rank, names in enumerate(LAYERS) if names and module in names), LAYERS.index(None)
-    )
+def imports():
+    """Each module, and the package's modules that it imports, in functions and for types too."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "jaxlogreg").rglob("*.py")
+    }
+    graph = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                graph[name] |= {alias.name for alias in node.names} & paths.keys()
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{name} has a relative import"
+                named = (f"{node.module}.{alias.name}" for alias in node.names)
+                graph[name] |= {n if n in paths else node.module for n in named} & paths.keys()
+    # The package itself loads its public names lazily, so importing it imports none of them.
+    return {name: others - {"jaxlogreg"} for name, others in graph.items() if name != "jaxlogreg"}
 
 
 def test_imports_point_down():
-    upward = []
-    for path in (ROOT / "jaxlogreg").rglob("*.py"):
-        own = layer(path.relative_to(ROOT / "jaxlogreg").parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxlogreg"):
-                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                upward += [(path.name, target) for target in targets if layer(target) > own]
-    assert upward == []
+    rank = {folder: place for place, folders in enumerate(LAYERS) for folder in folders}
+    pairs = [(name, other) for name, others in imports().items() for other in others]
+    assert len(pairs) > 100
+    assert [(a, b) for a, b in pairs if rank[b.split(".")[1]] > rank[a.split(".")[1]]] == []
+
+
+@pytest.mark.xfail(reason="circles remain", strict=False)
+def test_there_are_no_import_circles():
+    graph = imports()
+    assert sorted(TopologicalSorter(graph).static_order()) == sorted(graph)

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 import jaxlogreg as jlr
 from jaxlogreg import Status
-from jaxlogreg.statistics.bootstraps import Bootstrap
+from jaxlogreg.inference.bootstraps import Bootstrap
 
 X, y = simulate(0, 300, 2)
 FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y})

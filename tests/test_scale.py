@@ -11,10 +11,10 @@ import pytest
 from oracles import assert_same_fit, quiet, simulate
 
 import jaxlogreg as jlr
-from jaxlogreg.core.devices import sharded_sums
-from jaxlogreg.core.routes import Method
-from jaxlogreg.engine import on_device
-from jaxlogreg.engine.sharded import Sharded
+from jaxlogreg.kernels.devices import sharded_sums
+from jaxlogreg.model.routes import Method
+from jaxlogreg.sources import on_device
+from jaxlogreg.sources.sharded import Sharded
 
 several_devices = pytest.mark.skipif(jax.device_count() < 2, reason="needs several devices")
 

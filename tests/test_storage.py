@@ -9,8 +9,9 @@ from oracles import quiet
 from scipy.stats import norm
 
 import jaxlogreg as jlr
-from jaxlogreg import datasets, storage
-from jaxlogreg.files import write_atomically
+from jaxlogreg import datasets
+from jaxlogreg.output.files import write_atomically
+from jaxlogreg.results import storage
 
 X, y = datasets.admissions()
 FRAME = pd.DataFrame(

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxlogreg import analytic, objective
 from jaxlogreg.checks.data import TITLES, Data
-from jaxlogreg.text import printable
+from jaxlogreg.output.text import printable
 
 EPS = float(np.finfo(np.float64).eps)
 _TAKE_L2_AS_GIVEN = (objective.cost, analytic.cost, analytic.gradient, analytic.hessian)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from jaxlogreg import alignment, inputs
-from jaxlogreg.engine.rows import Rows
-from jaxlogreg.engine.streamed import InMemory
+from jaxlogreg.guards import alignment
+from jaxlogreg.inputs import convert
+from jaxlogreg.sources.rows import Rows
+from jaxlogreg.sources.streamed import InMemory
 
 TITLES = ("cost", "gradient", "Hessian")
 
@@ -24,16 +25,16 @@ class Data:
     ) -> None:
         alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
         l2 = alignment.in_order("l2", l2, alignment.column_labels(X))
-        if names is None and inputs.is_frame(X):
+        if names is None and convert.is_frame(X):
             names = alignment.column_labels(X) or list(X.columns)
-        self.X = np.array(inputs.design(X), float)
+        self.X = np.array(convert.design(X), float)
         self.n, self.d = self.X.shape
-        inputs.check_size(self.n, self.d)
+        convert.check_size(self.n, self.d)
         self.names = _names(names, self.d)
 
-        self.y = np.array(inputs.per_row("y", y, self.n), float)
+        self.y = np.array(convert.per_row("y", y, self.n), float)
         self.given: dict[str, Any] = {
-            name: np.array(inputs.per_row(name, value, self.n), float)
+            name: np.array(convert.per_row(name, value, self.n), float)
             for name, value in (("weights", weights), ("offset", offset))
             if value is not None
         }
@@ -47,7 +48,7 @@ class Data:
             self.l2[np.flatnonzero((self.X == 1).all(0))[:1]] = 0
 
         rows = Rows(self.X[None], self.y[None], self.weights[None], self.offset[None], None, None)
-        if fault := inputs.first_fault(InMemory(rows), self.names, None):
+        if fault := convert.first_fault(InMemory(rows), self.names, None):
             raise ValueError(fault)
         if not 0 < self.weights.sum() < np.inf:
             raise ValueError("weights are all zero, or their sum overflows")
@@ -98,5 +99,5 @@ def _names(names: Sequence[str] | None, d: int) -> tuple[str, ...]:
 
 
 def _penalty(l2: Any, d: int) -> float | np.ndarray:
-    values = inputs.per_fit("l2", l2, d, ())
+    values = convert.per_fit("l2", l2, d, ())
     return values.copy() if np.ndim(l2) else float(values[0])

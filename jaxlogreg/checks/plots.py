@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
 from jaxlogreg.checks.report import DerivativeReport
-from jaxlogreg.text import printable
+from jaxlogreg.output.text import printable
 
 MOST_LABELS = 25
 

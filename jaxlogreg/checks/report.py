@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxlogreg.checks.differences import Taylor
 from jaxlogreg.checks.mistakes import Finding
-from jaxlogreg.text import table
+from jaxlogreg.output.text import table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

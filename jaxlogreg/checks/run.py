@@ -13,7 +13,7 @@ from jaxlogreg.checks.data import Data
 from jaxlogreg.checks.reference import Reference
 from jaxlogreg.checks.report import DerivativeReport
 from jaxlogreg.checks.verdicts import judge_cost, judge_function
-from jaxlogreg.forks import refuse_if_forked
+from jaxlogreg.guards.forks import refuse_if_forked
 
 
 def check_derivatives(

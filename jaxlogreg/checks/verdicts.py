@@ -14,7 +14,7 @@ from jaxlogreg.checks.mistakes import Finding
 from jaxlogreg.checks.points import Zone
 from jaxlogreg.checks.reference import Reference, Site
 from jaxlogreg.checks.report import Check, DerivativeCheck, Entry, PointResult, ThirdOpinion
-from jaxlogreg.text import listed
+from jaxlogreg.output.text import listed
 
 WORST_ENTRIES = 5
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxlogreg.checks.data import Data
 from jaxlogreg.checks.mistakes import Finding
-from jaxlogreg.text import listed
+from jaxlogreg.output.text import listed
 
 
 def factor_findings(factor: float, data: Data, subject: str) -> Iterator[Finding]:

@@ -27,17 +27,17 @@ def run(
     import jax
     import numpy as np
 
-    from jaxlogreg import inputs
+    from jaxlogreg.inputs import convert
 
     with naming_the_line(selection, roles.event):
-        given = inputs.dataset(
+        given = convert.dataset(
             selection.model,
             selection.whole(),
             **selection.extras,
             event=roles.event,
             intercept=roles.intercept,
         )
-        inputs.refuse_faults(given)
+        convert.refuse_faults(given)
     X, y, about = given.X, given.y, given.about
     extras = {role: getattr(given, role) for role in selection.extras}
     if about.intercept:

@@ -145,6 +145,6 @@ def demo(
     course_data: Annotated[Path | None, option("Holds ex4x.dat and ex4y.dat.", None, "DIR")] = None,
 ) -> None:
     """Run the admissions and iris exercises, and save their plots."""
-    from jaxlogreg.demo import run
+    from jaxlogreg.cli.demo import run
 
     run(out, course_data)

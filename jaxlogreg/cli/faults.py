@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from jaxlogreg.cli.selection import Selection, as_frame
+from jaxlogreg.output.text import listed
 from jaxlogreg.tables.options import FileError
-from jaxlogreg.text import listed
 
 _MOST_LABELS = 1_000
 
@@ -120,7 +120,7 @@ def _plain(selection: Selection, chunk: pa.Table, start: int) -> _Part:
 
 def _of_formula(selection: Selection, whole: pa.Table) -> _Part:
     """The terms as computed, since log(x) is infinite where x is only 0."""
-    from jaxlogreg.frames.model import from_formula
+    from jaxlogreg.inputs.formulas import from_formula
 
     with np.errstate(all="ignore"):
         used = from_formula(

@@ -15,7 +15,7 @@ from jaxlogreg.cli.selection import Selection
 from jaxlogreg.tables.options import Reading
 
 if TYPE_CHECKING:
-    from jaxlogreg.results import Fit, Fits
+    from jaxlogreg.results.fits import Fit, Fits
 
 
 class Outputs(NamedTuple):

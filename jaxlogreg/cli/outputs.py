@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from jaxlogreg.files import write_atomically
-from jaxlogreg.text import printable
+from jaxlogreg.output.files import write_atomically
+from jaxlogreg.output.text import printable
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[-+]?[$€£]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?%?\s*$|^\s*-\.[0-9]+\s*$"

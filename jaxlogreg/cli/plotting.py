@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from jaxlogreg import plots
 from jaxlogreg.cli.selection import Selection
-from jaxlogreg.files import write_atomically
-from jaxlogreg.frames.model import from_formula
-from jaxlogreg.results import Fit, Fits
+from jaxlogreg.inputs.formulas import from_formula
+from jaxlogreg.output.files import write_atomically
+from jaxlogreg.results.fits import Fit, Fits
 
 
 def save_plot(

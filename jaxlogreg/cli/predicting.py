@@ -17,7 +17,7 @@ from jaxlogreg.tables.options import Reading
 from jaxlogreg.tables.table import Table
 
 if TYPE_CHECKING:
-    from jaxlogreg.results import Fit
+    from jaxlogreg.results.fits import Fit
 
 _ADDED = ("probability", "predicted")
 _MOST_DOUBTS = 5
@@ -42,7 +42,7 @@ def run(
     table = open_table(path, how, names, stream, verbatim=True)
     sources = {name: table.find(name) for name in (*names, offset) if name is not None}
     _expect_types(fit, table, sources, offset)
-    from jaxlogreg import prediction
+    from jaxlogreg.results import prediction
 
     incomplete, doubts = 0, dict[str, None]()
 

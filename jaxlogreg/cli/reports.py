@@ -7,11 +7,11 @@ import numpy as np
 import jaxlogreg
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.selection import Selection
+from jaxlogreg.output.text import printable, table
 from jaxlogreg.tables.columns import describe
-from jaxlogreg.text import printable, table
 
 if TYPE_CHECKING:
-    from jaxlogreg.results import Fit, Fits
+    from jaxlogreg.results.fits import Fit, Fits
 
 _MOST_GROUPS = 50
 _FIELDS = ["coef", "stderr", "z", "p_values", "n_iter", "n_obs", "n_clusters", "weight_kind"]

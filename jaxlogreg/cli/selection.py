@@ -8,14 +8,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from jaxlogreg import limits
 from jaxlogreg.cli.flags import Roles
 from jaxlogreg.cli.startup import importing_jax
+from jaxlogreg.guards import limits
+from jaxlogreg.output.text import counted, listed
 from jaxlogreg.tables import columns, conversion, dates
 from jaxlogreg.tables.levels import coded
 from jaxlogreg.tables.options import Reading
 from jaxlogreg.tables.table import Table
-from jaxlogreg.text import counted, listed
 
 STREAM_ABOVE_BYTES = 2**30
 _MOST_COLUMNS_BLAMED = 5
@@ -179,7 +179,7 @@ class Selection:
 
     def _of_formula(self, formula: str, others: list[str]) -> list[str]:
         """The columns that it reads, the outcome's first. Its "." is the default features."""
-        from jaxlogreg.frames.model import parse_formula
+        from jaxlogreg.inputs.formulas import parse_formula
 
         outcome, named = parse_formula(formula, [], True)
         taken = [*others, *(self.table.find(n) for n in outcome.columns if not self.labels)]

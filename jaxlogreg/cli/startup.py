@@ -12,7 +12,7 @@ def importing_jax() -> Iterator[None]:
     """Imports JAX while the block reads a file, which Arrow does without holding the GIL."""
     _start_arrow_without_pandas()  # and NumPy, whose circular imports only one thread may run
     with ThreadPoolExecutor(1) as pool:
-        imported = pool.submit(import_module, "jaxlogreg.single")
+        imported = pool.submit(import_module, "jaxlogreg.fitting.single")
         yield
     imported.result()
 

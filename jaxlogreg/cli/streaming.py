@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxlogreg import limits
 from jaxlogreg.cli.selection import Selection, as_frame, is_categorical
-from jaxlogreg.outcome import encode_outcome, last_level
-from jaxlogreg.results import Fit
-from jaxlogreg.streams import fit_chunks
+from jaxlogreg.fitting.chunks import fit_chunks
+from jaxlogreg.guards import limits
+from jaxlogreg.inputs.outcomes import encode_outcome, last_level
+from jaxlogreg.results.fits import Fit
 
 
 def fit_streamed(selection: Selection, event: Any, options: dict[str, Any]) -> tuple[Fit, int]:

@@ -6,8 +6,8 @@ import re
 import sys
 from typing import Any
 
+from jaxlogreg.output.text import printable
 from jaxlogreg.tables.options import FileError
-from jaxlogreg.text import printable
 
 _FLAGS = {
     "firth=True": "--firth",

@@ -10,16 +10,19 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
-from jaxlogreg import alignment
-from jaxlogreg.core import implicit, inverse, linalg, loop, routes, sweep
-from jaxlogreg.core.linalg import matmul
+from jaxlogreg.core import implicit, inverse, loop
 from jaxlogreg.core.loop import DOUBTFUL, SETTLED, TOLERANCE, Rules, State, Sums
-from jaxlogreg.core.sweep import Block
-from jaxlogreg.core.totals import totals
-from jaxlogreg.forks import refuse_if_forked
+from jaxlogreg.designs import sweep
+from jaxlogreg.designs.sweep import Block
+from jaxlogreg.guards import alignment
+from jaxlogreg.guards.forks import refuse_if_forked
+from jaxlogreg.guards.precision import numpy_in_float64
+from jaxlogreg.model import routes
+from jaxlogreg.model.snapshots import current_loss
+from jaxlogreg.model.totals import totals
 from jaxlogreg.objective import Loss, cost_with, logistic_loss
-from jaxlogreg.precision import numpy_in_float64
-from jaxlogreg.snapshots import current_loss
+from jaxlogreg.runtime import linalg
+from jaxlogreg.runtime.linalg import matmul
 from jaxlogreg.status import Status
 
 _ANY_HESSIAN = Rules(invert=inverse.absolute)
@@ -57,8 +60,8 @@ def newton(
         height, gradient = jax.value_and_grad(value)(theta)
         hessian = jax.hessian(value)(theta)
         steepness = jnp.sqrt(abs(jnp.diag(hessian)) / jnp.maximum(abs(height), 1))
-        reach = jnp.maximum(1 / jnp.maximum(abs(theta), 1), steepness)
-        return lax.stop_gradient(Sums(height, gradient, hessian, reach))
+        column_bounds = jnp.maximum(1 / jnp.maximum(abs(theta), 1), steepness)
+        return lax.stop_gradient(Sums(height, gradient, hessian, column_bounds))
 
     def attempt(carry: tuple[State, Array]) -> tuple[State, Array]:
         """Run the loop. At a saddle, the way on is the direction of negative curvature."""
@@ -68,15 +71,15 @@ def newton(
         )
         scale = lax.rsqrt(jnp.maximum(abs(state.hessian).max(0), jnp.finfo(start.dtype).tiny))
         values, vectors = linalg.eigh(state.hessian * scale * scale[:, None])
-        saddle = (state.signal == SETTLED) & ~(values[0] > 0)
-        signal = jnp.where(saddle, loop.RUNNING, state.signal)
-        return state._replace(signal=signal), 0.1 * scale * vectors[:, 0]
+        saddle = (state.stop_reason == SETTLED) & ~(values[0] > 0)
+        stop_reason = jnp.where(saddle, loop.RUNNING, state.stop_reason)
+        return state._replace(stop_reason=stop_reason), 0.1 * scale * vectors[:, 0]
 
     first = loop.begin(lax.stop_gradient(start), 1), jnp.zeros_like(start)
-    state, _ = lax.while_loop(lambda carry: carry[0].signal == loop.RUNNING, attempt, first)
+    state, _ = lax.while_loop(lambda carry: carry[0].stop_reason == loop.RUNNING, attempt, first)
     # Toward a point of inflection steps shrink too, but the Hessian keeps changing with each.
     change = matmul(state.inverse, sums(state.theta).hessian - state.hessian)
-    converged = (state.signal == SETTLED) & (abs(jnp.trace(matmul(change, change))) < 0.01)
+    converged = (state.stop_reason == SETTLED) & (abs(jnp.trace(matmul(change, change))) < 0.01)
     theta = implicit.differentiable(value, state.theta, converged, start)
     status = jnp.where(converged, Status.CONVERGED.value, Status.NOT_CONVERGED.value)
     return Solution(unravel(theta), value(theta), status, state.n_iter)
@@ -210,20 +213,20 @@ def _search(
         start = loop.begin(matmul(R, coef)[:, None], before)
         state = loop.run(sums, start, TOLERANCE[X.dtype.name], limit, _ANY_HESSIAN)
         return basis, state._replace(
-            signal=jnp.where(state.n_iter > before, state.signal, DOUBTFUL)
+            stop_reason=jnp.where(state.n_iter > before, state.stop_reason, DOUBTFUL)
         )
 
     design = factorise(X * free, jnp.ones_like(y), (~free).astype(X.dtype))[0]
     independent = (abs(jnp.diag(design)) > eps**0.75 * abs(design).max(0)).all()
 
     def unfinished(carry: tuple[Array, State]) -> Array:
-        signal, n_iter = carry[1].signal[0], carry[1].n_iter[0]
-        stopped = (signal == SETTLED) | (signal == DOUBTFUL) | (n_iter >= max_iter)
+        stop_reason, n_iter = carry[1].stop_reason[0], carry[1].n_iter[0]
+        stopped = (stop_reason == SETTLED) | (stop_reason == DOUBTFUL) | (n_iter >= max_iter)
         return valid & independent & ~stopped & ~splits(*carry)
 
     first = jnp.eye(d, dtype=X.dtype), loop.begin(jnp.zeros((d, 1), X.dtype), 1)
     basis, state = lax.while_loop(unfinished, one_round, first)
-    minimum = (state.signal[0] == SETTLED) & (linalg.eigh(state.hessian[..., 0])[0][0] > 0)
+    minimum = (state.stop_reason[0] == SETTLED) & (linalg.eigh(state.hessian[..., 0])[0][0] > 0)
     # In large units, rounding rather than the penalty can divide an effect among redundant columns.
     coef, sizes = matmul(basis, state.theta[:, 0]), abs(X).max(0, initial=0)
     slope = sweep.slope_and_curvature(loss, matmul(X, coef) + offset, y)[0]

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxlogreg.core import linalg
-from jaxlogreg.core.linalg import matmul
+from jaxlogreg.runtime import linalg
+from jaxlogreg.runtime.linalg import matmul
 
 
 def differentiable(

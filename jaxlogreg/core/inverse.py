@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxlogreg.core import linalg
+from jaxlogreg.runtime import linalg
 
 Matrices = Float[Array, "d d *fits"]
 

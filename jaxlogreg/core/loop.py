@@ -27,7 +27,7 @@ class Sums(NamedTuple):
     """J. A rough sweep skips it and returns +inf; its step is taken, but never judged."""
     gradient: Float[Array, "d *fits"]
     hessian: Float[Array, "d d *fits"]
-    reach: Float[Array, "d *fits"]
+    column_bounds: Float[Array, "d *fits"]
     """The most that a unit change in each coefficient moves any row's logit."""
     terms: Float[Array, "d *fits"] | float = 0.0
     """The summed size of the gradient's terms, which sets its rounding error. Zero if unknown."""
@@ -46,7 +46,7 @@ class State(NamedTuple):
     length: Float[Array, "*fits"]
     """The share of the step to try next."""
     n_iter: Int[Array, "*fits"]
-    signal: Int[Array, "*fits"]
+    stop_reason: Int[Array, "*fits"]
 
 
 class Rules(NamedTuple):
@@ -83,7 +83,7 @@ def step(state: State, sums: Sums, tol: Any, max_iter: Any, rules: Rules) -> Sta
         decrement=-(newton_step * sums.gradient).sum(0),
         length=jnp.ones_like(state.length),
         n_iter=state.n_iter + 1,
-        signal=_judge(sums, inverse, newton_step, tol, state.n_iter + 1 >= max_iter, rules),
+        stop_reason=_judge(sums, inverse, newton_step, tol, state.n_iter + 1 >= max_iter, rules),
     )
     rise = sums.cost - state.cost
     rounding = _eps(rise) ** 0.8 * abs(state.cost)
@@ -91,7 +91,7 @@ def step(state: State, sums: Sums, tol: Any, max_iter: Any, rules: Rules) -> Sta
     slack = jnp.where(abs(state.decrement) <= rounding, 1e4 * rounding, rounding)
     downhill = (sums.cost <= state.cost + slack) | (not rules.line_search)
     accepted = downhill & ~jnp.isnan(sums.cost)
-    moving = (state.signal == RUNNING) & accepted
+    moving = (state.stop_reason == RUNNING) & accepted
     return jax.tree.map(lambda a, b: jnp.where(moving, a, b), moved, _shorten(state, rise, rules))
 
 
@@ -105,17 +105,17 @@ def _judge(
     """
     eps = _eps(sums.cost)
     variance = diagonal(inverse)
-    movement = (abs(newton_step) * sums.reach).sum(0)
+    movement = (abs(newton_step) * sums.column_bounds).sum(0)
     # How far rounding alone can move a logit. If that was measured, no step need beat it.
-    measured = eps * (sums.reach * variance * sums.terms).sum(0)
-    noise = jnp.where(measured > 0, measured, eps * (sums.reach**2 * variance).sum(0))
+    measured = eps * (sums.column_bounds * variance * sums.terms).sum(0)
+    noise = jnp.where(measured > 0, measured, eps * (sums.column_bounds**2 * variance).sum(0))
     small = (movement <= jnp.maximum(tol, 4 * measured)) & (noise < eps**0.2)
     # Variance inflation factors measure the digits that the inverse has lost.
     sound = (variance * diagonal(sums.hessian)).max(0) < eps**-0.42
     usable = sound if rules.invert is positive_definite else jnp.isfinite(movement)
     judged = sums.cost < jnp.inf
-    signal = jnp.where(small & sound, SETTLED, jnp.where(usable, RUNNING, DOUBTFUL))
-    return jnp.where(spent, SPENT, jnp.where(judged, signal, RUNNING)).astype(jnp.int32)
+    stop_reason = jnp.where(small & sound, SETTLED, jnp.where(usable, RUNNING, DOUBTFUL))
+    return jnp.where(spent, SPENT, jnp.where(judged, stop_reason, RUNNING)).astype(jnp.int32)
 
 
 def _shorten(state: State, rise: Array, rules: Rules) -> State:
@@ -127,13 +127,13 @@ def _shorten(state: State, rise: Array, rules: Rules) -> State:
         | (length < jnp.finfo(rise.dtype).tiny ** 0.5)
         | (not rules.line_search)
     )
-    signal = jnp.where((state.signal == RUNNING) & hopeless, DOUBTFUL, state.signal)
-    return state._replace(length=length, signal=signal)
+    stop_reason = jnp.where((state.stop_reason == RUNNING) & hopeless, DOUBTFUL, state.stop_reason)
+    return state._replace(length=length, stop_reason=stop_reason)
 
 
 def finish(state: State) -> State:
     """Take the last, tiny step of the fits that passed the test. It squares their error."""
-    settled = state.signal == SETTLED
+    settled = state.stop_reason == SETTLED
     return state._replace(
         theta=jnp.where(settled, state.theta + state.step, state.theta),
         cost=jnp.where(settled, state.cost - state.decrement / 2, state.cost),
@@ -147,7 +147,7 @@ def run(
     """The compiled driver: step until every fit has stopped."""
     return finish(
         lax.while_loop(
-            lambda state: (state.signal == RUNNING).any(),
+            lambda state: (state.stop_reason == RUNNING).any(),
             lambda state: step(state, sweep(trial(state)), tol, max_iter, rules),
             state,
         )

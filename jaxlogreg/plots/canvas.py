@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlogreg import alignment, inputs
-from jaxlogreg.frames.columns import Frame
-from jaxlogreg.frames.model import per_row
-from jaxlogreg.outcome import merge_outcomes
-from jaxlogreg.results import Fit
-from jaxlogreg.text import printable
+from jaxlogreg.guards import alignment
+from jaxlogreg.inputs import convert
+from jaxlogreg.inputs.formulas import per_row
+from jaxlogreg.inputs.frames import Frame
+from jaxlogreg.inputs.outcomes import merge_outcomes
+from jaxlogreg.output.text import printable
+from jaxlogreg.results.fits import Fit
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -38,14 +39,14 @@ def observed(fit: Fit, X: Any, y: Any, weights: Any, offset: Any, usable: np.nda
     import pandas as pd
 
     alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
-    if inputs.is_table(X):
+    if convert.is_table(X):
         frame = Frame(X)
         if weights is None and fit.about.weights_column in frame.names:
             weights = fit.about.weights_column
         y, weights = per_row(frame, "y", y), per_row(frame, "weights", weights)
     n = len(usable)
-    y = np.asarray(inputs.per_row("y", y, n, numeric=False))
-    weights = np.ones(n) if weights is None else np.asarray(inputs.per_row("weights", weights, n))
+    y = np.asarray(convert.per_row("y", y, n, numeric=False))
+    weights = np.ones(n) if weights is None else np.asarray(convert.per_row("weights", weights, n))
     if (bad := (weights < 0) | np.isinf(weights)).any():
         raise ValueError(f"weights must be finite and not negative, unlike row {bad.argmax()}")
     rows = usable & (weights > 0) & ~pd.isna(y)
@@ -61,6 +62,6 @@ def _events(fit: Fit, y: np.ndarray) -> np.ndarray:
         if fit.about.outcome.labels in ((0, 1), (None, 1)) and y.dtype.kind in "biuf"
         else fit.event
     )
-    shares, outcome = inputs.labels(y, event)
+    shares, outcome = convert.labels(y, event)
     merge_outcomes(fit.about.outcome, outcome)
     return shares.astype(float)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxlogreg.plots.canvas import axes, observed, plain
-from jaxlogreg.results import Fit, Fits
+from jaxlogreg.results.fits import Fit, Fits
 from jaxlogreg.status import Status
 
 _MOST_LABELS = 60

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.ticker import MaxNLocator
 
-from jaxlogreg import inputs, prediction
+from jaxlogreg.inputs import convert
 from jaxlogreg.plots.canvas import axes, observed, plain
-from jaxlogreg.results import Fit, History
+from jaxlogreg.results import prediction
+from jaxlogreg.results.fits import Fit, History
 
 _MOST_POINTS = 20_000
 
@@ -102,7 +103,7 @@ def _scatter(
             f"a boundary is drawn for two columns, but the model has {len(about.features)}"
         )
     design = prediction.design(about, X)[0][0]
-    if about.offset_column is not None and inputs.is_table(X):
+    if about.offset_column is not None and convert.is_table(X):
         offset = prediction.known_offset(about, X, None)[0]
     usable = np.isfinite(design).all(1) & np.isfinite(offset)
     rows, shares, weights = observed(fit, X, y, None, None, usable)

@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from jaxlogreg.output.text import listed
 from jaxlogreg.tables import cells
 from jaxlogreg.tables.header import find_layout
 from jaxlogreg.tables.levels import declared_in
 from jaxlogreg.tables.options import Reading
 from jaxlogreg.tables.sheets import CHUNK_BYTES, HEAD_ROWS, Sheet, line_of, only_data, text_table
-from jaxlogreg.text import listed
 
 
 def open_parquet(path: Path) -> Sheet:

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from jaxlogreg.output.text import listed
 from jaxlogreg.tables import cells
 from jaxlogreg.tables.levels import Declared
 from jaxlogreg.tables.options import Reading
-from jaxlogreg.text import listed
 
 Kind = Literal["number", "text", "boolean", "date", "empty", "unusable"]
 

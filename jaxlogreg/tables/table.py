@@ -12,7 +12,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxlogreg import limits
+from jaxlogreg.guards import limits
+from jaxlogreg.output.text import listed
 from jaxlogreg.tables import binary, cells, columns, delimited
 from jaxlogreg.tables.columns import Column
 from jaxlogreg.tables.conversion import convert
@@ -20,7 +21,6 @@ from jaxlogreg.tables.header import placeholders
 from jaxlogreg.tables.identifiers import is_export_name, looks_like_identifier
 from jaxlogreg.tables.options import FileError, Reading
 from jaxlogreg.tables.sheets import Sheet
-from jaxlogreg.text import listed
 
 MOST_COLUMNS = 4 * limits.MOST_COEFFICIENTS
 _SAMPLE_ROWS = 1_000

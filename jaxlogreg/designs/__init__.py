@@ -1,0 +1,1 @@
+"""The design matrix X: its products with vectors, and nothing about the loss."""

@@ -1,0 +1,1 @@
+"""The public fitting calls, their options, and the choice of device."""

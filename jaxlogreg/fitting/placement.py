@@ -1,0 +1,176 @@
+"""Chooses the device, and the source that suits the data's size and whereabouts."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxlogreg.core.options import FitOptions
+from jaxlogreg.inputs.convert import Dataset, on_host
+from jaxlogreg.runtime.scope import host
+from jaxlogreg.sources import processes
+from jaxlogreg.sources.chunked import Mapped
+from jaxlogreg.sources.rows import Rows
+from jaxlogreg.sources.shapes import BUFFER
+from jaxlogreg.sources.sharded import Sharded
+from jaxlogreg.sources.source import Source
+from jaxlogreg.sources.stacked import Stacked
+from jaxlogreg.sources.streamed import InMemory
+
+Devices = list[jax.Device]
+
+# Multiply-adds in one sweep, from which a GPU is expected to repay the transfer.
+_WORTH_A_GPU = 2**30
+
+
+def resolve(device: Any, X: Any) -> Devices:
+    """The devices asked for, or else those that hold X. Empty means that the choice is ours."""
+    if device is None:
+        if isinstance(X, np.ndarray | jax.core.Tracer) or on_host(X):
+            return []
+        places = X.sharding.devices_indices_map(X.shape)
+        return sorted(places, key=lambda device: (places[device][0].start or 0, device.id))
+    if isinstance(device, str):
+        try:
+            return jax.local_devices(backend=device)[:1]
+        except RuntimeError as error:
+            raise ValueError(f"device={device!r} is not available: {error}") from None
+    devices = list(device) if isinstance(device, list | tuple) else [device]
+    if not devices or not all(isinstance(each, jax.Device) for each in devices):
+        raise ValueError(
+            f'device must be "cpu", "gpu", a JAX device or a list of them, not {device!r}'
+        )
+    return devices
+
+
+def by_work(work: float, size: int) -> Devices:
+    """A GPU, if there is one, the work repays it, and `size` bytes fit in half of its memory."""
+    if work >= _WORTH_A_GPU and (gpu := _gpu()) and 2 * size < gpu.memory_stats()["bytes_limit"]:
+        return [gpu]
+    return [host()]
+
+
+@cache
+def _gpu() -> jax.Device | None:
+    return jax.local_devices()[0] if jax.default_backend() == "gpu" else None
+
+
+def spans_processes(devices: Devices) -> bool:
+    return len({device.process_index for device in devices}) > 1
+
+
+def name(devices: Devices) -> str:
+    return devices[0].device_kind + (f" × {len(devices)}" if len(devices) > 1 else "")
+
+
+def host_only(plan: FitOptions) -> str | None:
+    """The option, if any, that needs all of a dataset's rows in this process's memory."""
+    if plan.method.firth:
+        return "firth"
+    if plan.iterate is not None:
+        return plan.solver
+    return "cluster" if plan.cov == "cluster" else None
+
+
+def for_options(plan: FitOptions, devices: Devices, chosen: bool) -> Devices:
+    """The devices, once options that only the host serves have had their say."""
+    if (option := host_only(plan)) is None:
+        return devices
+    # Descent puts itself on the one device that it is given.
+    if len(devices) > 1 or (chosen and devices != [host()] and option != "gradient descent"):
+        raise ValueError(
+            f"{option} cannot run on {name(devices)}: pass the data as NumPy arrays, and leave"
+            " device out"
+        )
+    return [host()]
+
+
+def host_source(rows: Rows, batch: int, plan: FitOptions) -> Source:
+    """Tiles for datasets that fit a buffer, and windows for one that does not."""
+    return (
+        InMemory(rows)
+        if len(rows.y) == 1 and is_large(rows.y.shape[1], rows.width, plan)
+        else Stacked(rows, batch)
+    )
+
+
+def is_large(n: int, p: int, plan: FitOptions) -> bool:
+    if plan.method.firth or plan.iterate is not None:
+        return False
+    return (n + 1024) * (p + 4) > BUFFER
+
+
+def one_source(
+    data: Dataset, plan: FitOptions, devices: Devices, chosen: bool
+) -> tuple[Source, str]:
+    """The source for one fit, and the name of its device."""
+    n, p = data.X.shape
+    mapped = isinstance(data.X, np.memmap) and data.X.size > BUFFER
+    if mapped and (option := host_only(plan)) and option != "cluster":
+        raise ValueError(f"{option} needs X in memory, not a memmap: pass numpy.array(X)")
+    place = devices or (
+        [host()] if mapped or host_only(plan) else by_work(n * p * p, data.X.nbytes)
+    )
+    devices = for_options(plan, place, chosen)
+    local = [device for device in devices if device.process_index == host().process_index]
+    whole = not getattr(data.X, "is_fully_addressable", True)
+    source: Any
+    if local == [host()] and not whole:
+        if mapped:
+            source = Mapped(data.rows(), data.X)
+        else:
+            source = (
+                InMemory(data.rows()) if len(devices) > 1 else host_source(data.rows(), 1, plan)
+            )
+    else:
+        source = Sharded.of(data.X, data.y, data.weights, data.offset, devices if whole else local)
+    if spans_processes(devices):
+        source = processes.Joined(source, summed_already=whole)
+    return source, name(place if plan.solver == "gradient descent" else devices)
+
+
+def together(devices: Devices) -> AbstractContextManager[Callable[..., None]]:
+    """Across processes, an error in this block is raised in all, and their models must agree."""
+    return (
+        _together()
+        if len(devices) > 1 and spans_processes(devices)
+        else nullcontext(lambda *_: None)
+    )
+
+
+@contextmanager
+def _together() -> Iterator[Callable[..., None]]:
+    model = []
+
+    def agree(about: Any, plan: FitOptions, l2: np.ndarray, init: np.ndarray | None) -> None:
+        # Functions print with their addresses, which differ between processes.
+        settings = (
+            about.names,
+            about.outcome.labels[1],
+            plan,
+            l2.tolist(),
+            init is None or init.tolist(),
+        )
+        model.append(re.sub(r" at 0x\w+", "", repr(settings)))
+
+    try:
+        yield agree
+    except Exception as error:
+        processes.first_message(f"{type(error).__name__}: {error}")
+        raise
+    if message := processes.first_message(None):
+        raise ValueError(message)
+    if not processes.all_equal(model[0]):
+        raise ValueError(
+            "the processes disagree on the columns, the event or the options: each must pass the"
+            " same"
+        )
+
+
+def any_process(source: Source, fault: str | None) -> str | None:
+    """The first fault that any process found in its rows."""
+    return processes.first_message(fault) if isinstance(source, processes.Joined) else fault

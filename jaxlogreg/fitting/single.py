@@ -1,0 +1,153 @@
+"""`fit`: one model, with its verdict."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.core.options import FitOptions
+from jaxlogreg.fitting import placement
+from jaxlogreg.fitting.options import describe, make_plan, read_options
+from jaxlogreg.inputs import convert
+from jaxlogreg.inputs.model_info import ModelInfo
+from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.results import advice
+from jaxlogreg.results.fits import Fit, without_misnamed
+from jaxlogreg.solver.solve import solve
+from jaxlogreg.sources.source import Source
+from jaxlogreg.sources.stacked import Stacked
+from jaxlogreg.sources.streamed import InMemory
+from jaxlogreg.status import FitWarning, Status
+
+
+def fit(
+    X: Any,
+    y: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    *,
+    data: Any = None,
+    weight_kind: str | None = None,
+    intercept: bool = True,
+    l2: float = 0.0,
+    firth: bool = False,
+    loss: Loss = logistic_loss,
+    solver: str = "newton",
+    derivatives: Any = "rowwise",
+    learning_rate: float | None = None,
+    optimizer: Any = None,
+    init: Any = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    line_search: bool = True,
+    history: bool = False,
+    cov: str = "classical",
+    cluster: Any = None,
+    event: Any = None,
+    dtype: Any = "float64",
+    device: Any = None,
+) -> Fit:
+    """Fit one logistic regression. Warns unless it converged; raises ValueError on invalid input.
+
+    Args:
+        X: an (n, p) array, a data frame, or a formula such as "admit ~ gre + C(rank)".
+        y: n labels of any two values, or proportions in [0, 1]. After a formula, the data frame.
+        weights: how much each row counts. With a data frame, it may name a column.
+        offset: a known part of each row's logit. With a data frame, it may name a column.
+        data: the data frame of a formula, if it is not passed second.
+        weight_kind: "counts" of repeats, or "sampling" weights, which get sandwich errors. By
+            default counts, unless one is not whole and errors are robust or clustered.
+        intercept: add one, first in `coef` and `init`. It is never penalised.
+        l2: adds ½ l2 Σθ² to the mean loss.
+        firth: use Firth's penalty, whose estimates are finite even for separated data.
+        loss: any row loss (z, y) -> scalar that JAX can differentiate twice.
+        solver: "newton" or "gradient_descent".
+        derivatives: "rowwise", "full" (jax.hessian of all of J), "analytic", or your own pair
+            (gradient, hessian) of functions (theta, X, y), given X with its ones.
+        learning_rate: plain descent on the raw coefficients, for exactly `max_iter` steps
+            unless `tol` is given.
+        optimizer: any optax optimizer, on the raw coefficients.
+        init: the starting coefficients.
+        max_iter: the most steps to take.
+        tol: the fit has converged when a Newton step moves no logit by more than this.
+        line_search: shorten a Newton step if J would rise.
+        history: record J and the coefficients at every step.
+        cov: "classical", or "robust" for HC0 errors.
+        cluster: each row's cluster, for cluster errors. With a data frame, it may name a column.
+        event: the value of y whose probability is modelled.
+        dtype: "float64" or "float32", whatever the input's.
+        device: "cpu", "gpu", a JAX device, or several to split the rows among.
+    """
+    devices = placement.resolve(device, X)
+    with placement.together(devices) as agree:
+        given = convert.dataset(
+            X, convert.second(y, data), weights, offset, cluster, event, intercept
+        )
+        about = given.about
+        plan, penalty, init = read_options(
+            about,
+            None,
+            l2,
+            init,
+            firth=firth,
+            loss=loss,
+            solver=solver,
+            derivatives=derivatives,
+            learning_rate=learning_rate,
+            optimizer=optimizer,
+            max_iter=max_iter,
+            tol=tol,
+            line_search=line_search,
+            history=history,
+            cov=cov,
+            weight_kind=weight_kind,
+            clustered=cluster is not None,
+            has_offset=given.offset is not None,
+            dtype=dtype,
+            device=devices[0] if devices else None,
+        )
+        source, place = placement.one_source(given, plan, devices, chosen=device is not None)
+        agree(about, plan, penalty, init)
+    in_memory = isinstance(source, Stacked) or type(source) is InMemory
+    about = describe(about, plan, place, given.weights is not None, in_memory)
+    return fit_source(source, plan, penalty, init, about, given.kept)
+
+
+def fit_source(
+    source: Source,
+    plan: FitOptions,
+    l2: np.ndarray,
+    init: np.ndarray | None,
+    about: ModelInfo,
+    kept: np.ndarray | None = None,
+) -> Fit:
+    """Fit, then raise or warn as the status asks, on behalf of the caller's caller."""
+    result = Fit(without_misnamed(solve(source, plan, l2, init), about), about)
+    if not result.estimates.status[0] and (
+        plan.cov == "classical" or not result.lacks_errors.any()
+    ):
+        return result
+    if result.status == Status.INVALID:
+        fault = placement.any_process(source, convert.first_fault(source, about.features, kept))
+        raise ValueError(
+            fault or "weights are all zero, or their sum overflows, so there is nothing to fit"
+        )
+    by_newton = None
+    if plan.iterate is not None and result.status == Status.NOT_CONVERGED:
+        ours = make_plan(
+            intercept=plan.intercept, loss=plan.method.loss, has_offset=plan.has_offset
+        )
+        by_newton = Fit(solve(source, ours, l2, None), about._replace(cov="classical"))
+    message = advice.trouble(result, by_newton)
+    if about.intercept and _has_own_ones(source, result):
+        option = "fit_intercept" if about.call.estimator else "intercept"
+        message += f" X has a constant column already: remove it, or pass {option}=False."
+    warnings.warn(message, FitWarning, stacklevel=3)
+    return result
+
+
+def _has_own_ones(source: Source, result: Fit) -> bool:
+    suspects = np.flatnonzero((result.estimates.aliased[0] * ~result.about.categorical)[1:])
+    return bool(len(suspects)) and bool(
+        source.fold(lambda rows: (rows.X[0][:, suspects] == 1).all(0), np.logical_and).any()
+    )

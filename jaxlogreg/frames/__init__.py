@@ -1,1 +1,0 @@
-"""From data frames and formulas to a design, and the same way again for new rows."""

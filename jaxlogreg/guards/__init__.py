@@ -1,0 +1,1 @@
+"""Checks that every public call shares: labels, shapes, precision, limits and forks."""

@@ -1,0 +1,1 @@
+"""The compiled programs, and the flat records that go in and out of them."""

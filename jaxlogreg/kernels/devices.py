@@ -1,0 +1,98 @@
+"""Sweeps over data that already lie on an accelerator, or on several devices."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, Float
+
+from jaxlogreg.designs.sweep import Block
+from jaxlogreg.kernels import records, windows
+from jaxlogreg.kernels.problem import Problem
+from jaxlogreg.kernels.windows import RawBlock
+from jaxlogreg.model import routes
+from jaxlogreg.model.routes import BlockSums, Method
+from jaxlogreg.model.totals import totals
+
+ROWS = "rows"
+"""The mesh axis along which one dataset's rows are split."""
+
+
+@partial(jax.jit, static_argnames=("mesh", "rows", "method", "exact"))
+def sharded_sums(
+    data: RawBlock,
+    theta: Array,
+    centre: Array | None,
+    mesh: Mesh,
+    rows: int,
+    method: Method,
+    exact: bool,
+) -> BlockSums | Array:
+    """Each device sweeps its shard in blocks of `rows`; then only the sums are joined."""
+
+    def sweep_shard(shard: RawBlock, theta: Array, centre: Array | None) -> BlockSums | Array:
+        n = len(shard.y)
+        size = min(rows, n)
+
+        def read(first: Array) -> RawBlock:
+            return jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, size), shard)
+
+        sums = windows.over_blocks(read, n, size, theta, centre, method, exact)
+        if not isinstance(sums, BlockSums):
+            return lax.psum(sums, ROWS)
+        return BlockSums(*lax.psum(sums[:2], ROWS), lax.pmax(sums.column_bounds, ROWS))  # type: ignore[call-arg]
+
+    split, whole = PartitionSpec(ROWS), PartitionSpec()
+    # With check_vma off, jax.grad inside a shard adds no psum of its own to the one above.
+    return jax.shard_map(
+        sweep_shard, mesh=mesh, in_specs=(split, whole, whole), out_specs=whole, check_vma=False
+    )(data, theta, centre)
+
+
+@partial(jax.jit, static_argnames=("fits", "intercept", "method", "dtype", "kernel"))
+def fit_stack(
+    X: Float[Array, "#fits n p"],
+    outcomes: tuple[Array, Array | None, Array | None],
+    last_column: Float[Array, "fits n"] | None,
+    starts: Float[Array, "#fits record"],
+    fits: int,
+    intercept: bool,
+    method: Method,
+    dtype: Any,
+    kernel: Any = None,
+) -> Float[Array, "fits record"]:
+    """Fit a whole stack at once, with XLA's sweep or else with `kernel(method, block)`."""
+    n = X.shape[1]
+    parts = [X.mT.astype(float)] + (
+        [] if last_column is None else [last_column[:, None].astype(float)]
+    )
+    centres = [part[..., n // 2, None] * intercept for part in parts]
+    columns, *own = (
+        (part - centre).astype(dtype) for part, centre in zip(parts, centres, strict=True)
+    )
+    columns = jnp.pad(columns, ((0, 0), (int(intercept), 0), (0, 0)), constant_values=1)
+    y, weights, offset = (
+        jnp.full((1, n), default, dtype) if a is None else a.astype(dtype)
+        for a, default in zip(outcomes, (0, 1, 0), strict=True)
+    )
+
+    def each(values: Array) -> Array:
+        return jnp.broadcast_to(values, (fits, *values.shape[1:]))
+
+    if len(X) < fits and method.route == "rowwise":
+        block = Block(columns[0], own[0] if own else None, y, weights, offset)
+    else:
+        block = Block(
+            None, jnp.concatenate([each(columns), *own], 1), each(y), each(weights), each(offset)
+        )
+    centre = jnp.concatenate(
+        [jnp.zeros((fits, int(intercept))), *(each(c[..., 0]) for c in centres)], 1
+    )
+    start = records.unpack(records.START, centre.shape[1], each(starts).T) | {"centre": centre.T}
+    problem = Problem(start, jax.tree.map(each, totals(*outcomes)), method, dtype)
+    return problem.run(
+        kernel(method, block) if kernel else partial(routes.block_sums, method, block)
+    )

@@ -1,0 +1,1 @@
+"""Text, files and progress bars, as users see them."""

@@ -1,0 +1,1 @@
+"""How JAX and the host's threads are run: settings, compile options and safe factorisations."""

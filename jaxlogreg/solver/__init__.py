@@ -1,0 +1,1 @@
+"""From a source to estimates with a verdict. It runs on the host, in NumPy."""

@@ -1,0 +1,102 @@
+"""Our Newton loop on the user's own gradient and Hessian, in the user's own coordinates."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlogreg.core import inverse
+from jaxlogreg.core.options import FitOptions
+from jaxlogreg.kernels.estimates import Estimates, Start
+from jaxlogreg.model.routes import BlockSums, Method
+from jaxlogreg.solver.driver import advance
+from jaxlogreg.solver.rowwise import row_derivatives
+from jaxlogreg.solver.solve import judge
+from jaxlogreg.sources.coordinates import Coordinates
+from jaxlogreg.sources.rows import Rows
+from jaxlogreg.sources.stacked import Stacked
+from jaxlogreg.sources.streamed import InMemory
+
+
+class OwnDerivatives(NamedTuple):
+    """A solver. Each function takes (theta, X, y), then any weights, offset and l2."""
+
+    gradient: Callable[..., Any]
+    hessian: Callable[..., Any]
+
+    def __call__(
+        self, source: Stacked, options: FitOptions, penalty: np.ndarray, init: np.ndarray | None
+    ) -> Estimates:
+        size, d = source.size, options.intercept + source.width
+        out = Estimates.blank(size, d, options.history)
+        rules = options.method.rules._replace(invert=inverse.general)
+        theirs = options._replace(intercept=False, method=options.method._replace(rules=rules))
+        l2 = np.broadcast_to(penalty[:, None] * (np.arange(d) >= options.intercept), (size, d))
+        starts = Start.of(size, d, options.tol / 100, options.max_iter)
+        # Their functions normalise and penalise, so the loop must do neither.
+        starts.coef[:], starts.n_obs[:] = 0 if init is None else init, 1
+        for fit in np.flatnonzero(source.totals().weight > 0):
+            rows = source.rows.take([fit])
+            if np.isfinite(rows.X).all():
+                called = _Called(rows, self, options.intercept, l2[fit])
+                state = advance(
+                    called, theirs, starts.take([fit]), None, out.history and [out.history[fit]]
+                )
+                out.finite_part[fit], out.cost[fit], out.n_iter[fit] = (
+                    state.coef[0],
+                    state.cost[0],
+                    state.n_iter[0],
+                )
+        return judge(source, options, penalty, out)
+
+
+class _Called(InMemory):
+    """A dataset whose sweep calls the user's functions. J, for step control, is still ours."""
+
+    def __init__(
+        self, rows: Rows, functions: OwnDerivatives, intercept: bool, l2: np.ndarray
+    ) -> None:
+        super().__init__(rows)
+        self.functions, self.l2 = functions, l2
+        self.X, self.y = rows.columns(intercept)[0].T, rows.y[0].astype(float)
+        given = {
+            "weights": rows.weights,
+            "offset": rows.offset,
+            "l2": l2[None] if l2.any() else None,
+        }
+        self.given = {name: a[0].astype(float) for name, a in given.items() if a is not None}
+
+    def sums(
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+    ) -> BlockSums:
+        d = len(theta)
+        gradient = self._call("gradient", theta, [(d,), (d, 1), (1, d)]).reshape(1, d)
+        hessian = self._call("hessian", theta, [(d, d)])
+        z, weights = self.X @ theta + self.given.get("offset", 0), self.given.get("weights")
+        losses = row_derivatives(method.loss, z, self.y)[0]
+        if weights is not None:
+            losses[weights == 0] = 0
+        cost = np.average(losses, weights=weights) + self.l2 @ theta**2 / 2
+        parts = (cost, np.concatenate([hessian, gradient]), abs(self.X).max(0))
+        return BlockSums(*(np.asarray(part, theta.dtype)[None] for part in parts))  # type: ignore[arg-type]
+
+    def _call(self, name: str, theta: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
+        function = getattr(self.functions, name)
+        try:
+            inspect.signature(function).bind(theta, self.X, self.y, **self.given)
+        except TypeError:
+            wanted = ", ".join(["theta", "X", "y", *self.given])
+            raise ValueError(
+                f"derivatives: your {name} must take ({wanted}) for this fit"
+            ) from None
+        with jax.enable_x64(True):
+            result = np.asarray(
+                function(theta.astype(float), self.X.copy(), self.y.copy(), **self.given), float
+            )
+        if result.shape not in shapes:
+            raise ValueError(
+                f"derivatives: your {name} returned shape {result.shape}, not {shapes[0]}"
+            )
+        return result
