@@ -1,17 +1,18 @@
 """`fit_chunks`: one model from data that are read in pieces, again for each step."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxlogreg.fitting import placement
 from jaxlogreg.fitting.options import describe, read_options
 from jaxlogreg.fitting.single import fit_source
 from jaxlogreg.guards import alignment
+from jaxlogreg.hints import Data
 from jaxlogreg.inputs import convert
-from jaxlogreg.inputs.checksums import checksums
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome, declared_event, merge_outcomes
 from jaxlogreg.results.fits import Fit
@@ -21,17 +22,21 @@ from jaxlogreg.sources.processes import Joined
 from jaxlogreg.sources.rows import Rows
 
 _REREAD = "Pass a function that starts a new pass on each call, or a list of chunks."
+_NEEDS_ALL_ROWS = "fit_chunks cannot serve {}: it needs all rows in memory, so use fit"
+_ROWS_IN_CACHE = 2**13  # a fingerprint copies this many rows at a time
+
+Chunks = Callable[[], Iterable[Sequence[object]]] | Iterable[Sequence[object]]
 
 
 def fit_chunks(
-    source: Callable[[], Iterable[Any]] | Iterable[Any],
+    source: Chunks,
     *,
     intercept: bool = True,
     l2: float = 0.0,
-    init: Any = None,
-    event: Any = None,
-    device: Any = None,
-    **options: Any,
+    init: ArrayLike | None = None,
+    event: object = None,
+    device: object = None,
+    **options: object,
 ) -> Fit:
     """Fit one model without holding its rows. The result is that of `fit` on all of them.
 
@@ -49,50 +54,41 @@ def fit_chunks(
                 "fit_chunks works on the CPU, since reading limits its speed: leave device out"
             )
         if options.pop("cluster", None) is not None:
-            raise ValueError(
-                "fit_chunks cannot serve cluster: it needs all rows in memory, so use fit"
-            )
+            raise ValueError(_NEEDS_ALL_ROWS.format("cluster"))
         reader = _Reader(source, intercept, event)
         plan, penalty, init = read_options(
             reader.about, None, l2, init, has_offset=reader.has_offset, **options
         )
         if option := placement.host_only(plan):
-            raise ValueError(
-                f"fit_chunks cannot serve {option}: it needs all rows in memory, so use fit"
-            )
+            raise ValueError(_NEEDS_ALL_ROWS.format(option))
         chunked = Chunked(reader.read, len(reader.about.features))
         chunked.totals()  # the first pass, which also checks every chunk
         agree(reader.about, plan, penalty, init)
     about = describe(reader.about, plan, "cpu", reader.has_weights, in_memory=False)
-    return fit_source(
-        Joined(chunked, False) if placement.spans_processes(devices) else chunked,
-        plan,
-        penalty,
-        init,
-        about,
-    )
+    rows = Joined(chunked, False) if placement.spans_processes(devices) else chunked
+    return fit_source(rows, plan, penalty, init, about)
 
 
 class _Reader:
     """Checks each chunk against the first, and each pass against the first."""
 
-    def __init__(self, source: Any, intercept: bool, event: Any) -> None:
+    def __init__(self, source: Chunks, intercept: bool, event: object) -> None:
         if isinstance(source, Iterator):
             raise ValueError(
                 f"source is a one-shot iterator, but a fit reads the data several times. {_REREAD}"
             )
         self.open = source if callable(source) else lambda: source
-        self.event, self.fingerprint = event, None
-        begun = iter(self.open())
-        first = next((chunk for chunk in begun if len(self._parts(chunk)[0])), None)
-        if first is None:
+        begun = self._chunks()
+        if (first := next(begun, None)) is None:
             raise ValueError("source is empty: it has no rows")
-        self.begun: Iterator[Any] | None = chain([first], begun)
-        X, y, _, offset = self._parts(first)
+        self.begun: Iterator[tuple[Any, ...]] | None = chain([first], begun)
+        """The pass that was started to see the first chunk, which `read` then finishes."""
+        self.first_pass: tuple[int, list[int]] | None = None
+        """Its number of rows and its fingerprint."""
+        _, X, y, _, offset = first
         self.has_offset, self.has_weights = offset is not None, False
         self.columns = alignment.column_labels(X)
-        if event is None:
-            self.event = declared_event(y)
+        self.event = declared_event(y) if event is None else event
         if convert.is_frame(X):
             from jaxlogreg.inputs.encoding import Encoding
             from jaxlogreg.inputs.formulas import features
@@ -100,88 +96,77 @@ class _Reader:
 
             encoding = Encoding.of_columns(Frame(X).names, intercept)
             self.design = lambda X: features(encoding, Frame(X), keep_unused_levels=True)
-            self.design(X)
-            about = ModelInfo.of_columns(encoding.names or [], intercept)._replace(
-                encoding=encoding
-            )
+            self.design(X)  # from which the encoding learns its levels and names
+            about = ModelInfo.of_columns(encoding.names or [], intercept)
+            about = about._replace(encoding=encoding)
         else:
             self.design = lambda X: np.asarray(convert.design(X))
             about = ModelInfo.of_arrays(self.design(X).shape[1], intercept)
         name = getattr(y, "name", None)
-        self.about = about._replace(
-            outcome=Outcome(name if isinstance(name, str) else "y", (None, None)),
-        )
+        unseen = Outcome(name if isinstance(name, str) else "y", (None, None))
+        self.about = about._replace(outcome=unseen)
         convert.check_size(1, len(about.names))
+        # Odd, so that no product with a value that is not zero is zero modulo 2⁶⁴.
+        self.factors = np.random.PCG64(0).random_raw(3 + len(about.features)) | 1
 
-    @staticmethod
-    def _parts(chunk: Any) -> tuple[Any, ...]:
-        if not isinstance(chunk, tuple | list) or not 2 <= len(chunk) <= 4:
-            raise ValueError(
-                "each chunk must be a tuple (X, y), (X, y, weights) or (X, y, weights, offset)"
-            )
-        return (*chunk, None, None)[:4]
+    def _chunks(self) -> Iterator[tuple[Any, ...]]:
+        """One pass: (index, X, y, weights, offset) for each chunk that has rows."""
+        for index, chunk in enumerate(self.open()):
+            if not isinstance(chunk, tuple | list) or not 2 <= len(chunk) <= 4:
+                raise ValueError(
+                    "each chunk must be a tuple (X, y), (X, y, weights) or (X, y, weights, offset)"
+                )
+            if len(chunk[0]):
+                yield (index, *chunk, None, None)[:5]
 
     def read(self) -> Iterator[Rows]:
-        chunks, self.begun = self.begun or self.open(), None
-        count = digest = 0
-        for index, chunk in enumerate(chunks):
-            if len(self._parts(chunk)[0]):
-                try:
-                    rows = self._rows(*self._parts(chunk))
-                except ValueError as error:
-                    raise ValueError(
-                        f"in chunk {index}, which starts at row {count}: {error}"
-                    ) from None
-                count, digest = count + rows.y.shape[1], (digest + _digest(rows)) % 2**64
-                yield rows
-        if self.fingerprint not in (None, (count, digest)):
-            first = self.fingerprint[0]
-            change = (
-                f"{first:,} rows, then {count:,}"
-                if count != first
-                else "other values in the same number of rows"
-            )
-            raise ValueError(
-                f"source changed between passes: it gave {change}."
-                f" {_REREAD if not count else 'Each pass must give the same rows.'}"
-            )
-        self.fingerprint = count, digest  # type: ignore[assignment]
+        chunks, self.begun = self.begun or self._chunks(), None
+        count, fingerprint = 0, np.zeros(2, np.uint64)
+        for index, *chunk in chunks:
+            try:
+                rows = self._rows(*chunk)
+            except ValueError as error:
+                where = f"in chunk {index}, which starts at row {count}"
+                raise ValueError(f"{where}: {error}") from None
+            count += rows.y.shape[1]
+            fingerprint += sum(map(self._fingerprint, rows.parts(_ROWS_IN_CACHE)))
+            yield rows
+        this_pass = count, fingerprint.tolist()
+        self.first_pass = self.first_pass or this_pass
+        if this_pass != self.first_pass:
+            change = "other values in the same number of rows"
+            if count != self.first_pass[0]:
+                change = f"{self.first_pass[0]:,} rows, then {count:,}"
+            remedy = "Each pass must give the same rows." if count else _REREAD
+            raise ValueError(f"source changed between passes: it gave {change}. {remedy}")
 
-    def _rows(self, X: Any, y: Any, weights: Any, offset: Any) -> Rows:
+    def _rows(self, X: Data, y: Data, weights: object, offset: object) -> Rows:
         alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
         self.columns = self.columns or alignment.column_labels(X)
         self.has_weights |= weights is not None
-        X, known = self.design(alignment.same_columns("X", X, self.columns)), self.about.outcome
-        n, p = X.shape
-        if p != len(self.about.features):
-            raise ValueError(
-                f"X has {p} columns, but the first chunk has {len(self.about.features)}"
-            )
+        design, about = self.design(alignment.same_columns("X", X, self.columns)), self.about
+        if (p := design.shape[1]) != len(about.features):
+            raise ValueError(f"X has {p} columns, but the first chunk has {len(about.features)}")
         if (offset is not None) != self.has_offset:
             raise ValueError("either every chunk has an offset or none does")
-        y, outcome = convert.labels(
-            convert.per_row("y", y, n, numeric=False), self.event, known.name
-        )
-        sums = self.about.checksums or checksums(X, y, self.about.intercept)
-        self.about = self.about._replace(outcome=merge_outcomes(known, outcome), checksums=sums)
-        weights, offset = (
-            convert.per_row("weights", weights, n),
-            convert.per_row("offset", offset, n),
-        )
-        return convert.Dataset(X, y, weights, offset, None, self.about).rows()
+        given = convert.Dataset(design, y, weights, offset, None, about)
+        data = convert.validated(given, self.event)
+        self.about = data.about._replace(outcome=merge_outcomes(about.outcome, data.about.outcome))
+        return data.rows()
 
+    def _fingerprint(self, rows: Rows) -> np.ndarray:
+        """Σs and Σs², where s is one random linear combination of each row's values.
 
-def _digest(rows: Rows) -> int:
-    """A checksum of the rows that does not depend on their order, or on where chunks end."""
-    total = 0
-    for part in rows.parts(2**13):
-        hashed = np.zeros(part.y.shape[1], np.uint64)
-        for place, values in enumerate(part[:4]):
+        Σs changes with any one value, and Σs² also if values move from row to row. The floats'
+        bytes are read as integers, whose sums are exact (modulo 2⁶⁴) in any order or chunk size.
+        """
+        s = np.einsum("ij,j", _as_integers(rows.X[0]), self.factors[3:])
+        for values, factor in zip((rows.y, rows.weights, rows.offset), self.factors, strict=False):
             if values is not None:
-                bits = np.asarray(values[0], float).reshape(len(hashed), -1).view(np.uint64)
-                odd = (np.arange(bits.shape[1], dtype=np.uint64) * 8 + 2 * place + 1) * np.uint64(
-                    0x9E3779B97F4A7C15
-                )
-                hashed += (bits ^ (bits >> 32)) @ odd
-        total += int(((hashed ^ (hashed >> 29)) * np.uint64(0xBF58476D1CE4E5B9)).sum())
-    return total
+                s += _as_integers(values[0]) * factor
+        return np.array([s.sum(), s @ s])
+
+
+def _as_integers(values: np.ndarray) -> np.ndarray:
+    """With the bytes reversed. A float such as 1.0 ends in zeros, which would wipe out s²."""
+    return values.astype(">f8").view("<u8")

@@ -1,15 +1,14 @@
 """`fit_groups`: one model for each group of a long data frame."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxlogreg.fitting.batches import Ragged
 from jaxlogreg.fitting.many import fit_batch, warn_of_fits
+from jaxlogreg.hints import Column, Data, Formula
 from jaxlogreg.inputs import convert
-from jaxlogreg.inputs.checksums import checksums
 from jaxlogreg.inputs.formulas import from_formula
 from jaxlogreg.inputs.frames import Frame
 from jaxlogreg.results.fits import Fits
@@ -17,16 +16,16 @@ from jaxlogreg.status import Status
 
 
 def fit_groups(
-    formula: Any,
-    data: Any,
+    formula: Formula,
+    data: Data,
     by: str | Sequence[str],
     *,
-    weights: Any = None,
-    offset: Any = None,
-    cluster: Any = None,
-    event: Any = None,
+    weights: Column = None,
+    offset: Column = None,
+    cluster: Column = None,
+    event: object = None,
     intercept: bool = True,
-    **options: Any,
+    **options: object,
 ) -> Fits:
     """Fit the formula to each group, in sorted order. `fits.groups` holds the groups' keys.
 
@@ -35,33 +34,19 @@ def fit_groups(
     `options` are those of `fit_many`.
     """
     by = (by,) if isinstance(by, str) else tuple(by)
-    framed = from_formula(
-        formula, data, {"weights": weights, "offset": offset, "cluster": cluster}, intercept, by
-    )
+    extras = {"weights": weights, "offset": offset, "cluster": cluster}
+    given = convert.of_frame(from_formula(formula, data, extras, intercept, by), event)
     frame = Frame(data)
     grouped = pd.DataFrame({name: frame.keys(name) for name in by}).groupby(list(by), observed=True)
-    keys = grouped.size().index.to_frame(index=False)
-    codes = (
-        grouped.ngroup().to_numpy()[slice(None) if framed.kept is None else framed.kept].astype(int)
-    )
+    keys, codes = grouped.size().index.to_frame(index=False), grouped.ngroup().to_numpy()
+    codes = (codes if given.kept is None else codes[given.kept]).astype(int)
     order = np.argsort(codes.astype(np.min_scalar_type(len(keys))), kind="stable")  # by radix
     ends = np.bincount(codes, minlength=len(keys)).cumsum().tolist()
-    X = framed.X.T.take(order, axis=1).T
-    convert.check_size(len(X), len(framed.about.names))
-    y, outcome = convert.labels(
-        framed.y, framed.event if event is None else event, framed.about.outcome.name
-    )
-    extras = {
-        name: convert.per_row(name, values, len(X), name != "cluster")
-        for name, values in framed.extras.items()
-    }
-    columns = extras | {"y": y, "cluster": convert.cluster_codes(extras["cluster"])}
+    X = given.X.T.take(order, axis=1).T
     designs = [X[begin:end] for begin, end in zip([0, *ends], ends, strict=False)]
-    batch = Ragged.of(
-        designs, X.shape[1], **{name: a[order] for name, a in columns.items() if a is not None}
-    )
-    sums = checksums(framed.X, y, framed.about.intercept)
-    fits = fit_batch(batch, framed.about._replace(outcome=outcome, checksums=sums), options)
+    columns = {name: getattr(given, name) for name in ("y", *extras)}
+    in_order = {name: values[order] for name, values in columns.items() if values is not None}
+    fits = fit_batch(Ragged.of(designs, X.shape[1], **in_order), given.about, options)
     # Without a column that another group keeps, a group's coefficients would not be like the rest.
     kept = (fits.estimates.aliased[fits.status != Status.INVALID] == 0).any(0)
     fits.estimates.withhold(kept)

@@ -4,12 +4,15 @@ Every public function checks its input here. Only pandas labels rows, and it nee
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxlogreg.output.text import listed
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def row_labels(value: Any) -> Any:
+
+def row_labels(value: object) -> "pd.Index | None":
     """The index of a pandas object or of a dict of them, or else None."""
     if type(value) is dict:
         return next((i for i in map(row_labels, value.values()) if i is not None), None)
@@ -17,12 +20,12 @@ def row_labels(value: Any) -> Any:
     return index if hasattr(index, "equals") else None
 
 
-def check_rows(given: Mapping[str, Any]) -> None:
+def check_rows(given: Mapping[str, object]) -> None:
     """Refuse objects that label their rows differently. The keys are their names."""
     check_labels({name: row_labels(value) for name, value in given.items()})
 
 
-def check_labels(labels: Mapping[str, Any]) -> None:
+def check_labels(labels: Mapping[str, "pd.Index | None"]) -> None:
     """A difference in length is left for the check of shapes, whose message says more."""
     present = [(name, index) for name, index in labels.items() if index is not None]
     for name, index in present[1:]:
@@ -53,24 +56,21 @@ def check_batch(
             labels[name] = list(map(row_labels, value if listed_by_fit else [value]))
     labels = {name: each for name, each in labels.items() if any(i is not None for i in each)}
     for fit in range(max(map(len, labels.values())) if len(labels) > 1 else 0):
-        check_labels(
-            {
-                f"{name}[{fit}]" if len(each) > 1 else name: each[min(fit, len(each) - 1)]
-                for name, each in labels.items()
-            }
-        )
+        own = {f"{name}[{fit}]" if len(each) > 1 else name: each for name, each in labels.items()}
+        check_labels({name: each[min(fit, len(each) - 1)] for name, each in own.items()})
 
 
-def _is_pandas_frame(value: Any) -> bool:
+def _is_pandas_frame(value: object) -> bool:
     return row_labels(value) is not None and hasattr(value, "columns")
 
 
-def column_labels(value: Any) -> list[str] | None:
+def column_labels(value: object) -> list[str] | None:
     """A frame's column names, or the index of a Series of coefficients. None if just numbers."""
     labels = getattr(value, "column_names", None) if hasattr(value, "schema") else None
     labels = labels or getattr(value, "columns", row_labels(value))
-    named = labels is not None and any(isinstance(label, str) for label in labels)
-    return list(map(str, labels)) if named else None
+    if labels is None or not any(isinstance(label, str) for label in labels):
+        return None
+    return list(map(str, labels))
 
 
 def _places(what: str, labels: Sequence[str], names: Sequence[str], strict: bool) -> list[int]:
@@ -107,7 +107,7 @@ def in_order(what: str, value: Any, names: Sequence[str] | None, strict: bool = 
     return value.take(order, axis=value.ndim - 1)
 
 
-def same_columns(what: str, X: Any, names: Sequence[str] | None) -> Any:
+def same_columns(what: str, X: object, names: Sequence[str] | None) -> Any:
     """One of several designs. If it is a frame, it must have these columns and no others."""
     labels = column_labels(X) if hasattr(X, "columns") else None
     if labels is None or names is None:
@@ -117,7 +117,7 @@ def same_columns(what: str, X: Any, names: Sequence[str] | None) -> Any:
     return in_order(what, X, names)
 
 
-def mask_in_order(mask: Any, size: int, groups: Any) -> Any:
+def mask_in_order(mask: Any, size: int, groups: "pd.DataFrame | None") -> Any:
     """A Series of booleans, labelled by the groups' keys or the fits' positions, in order."""
     labels = row_labels(mask)
     if labels is None or mask.dtype.kind != "b" or len(labels) != size:

@@ -7,16 +7,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxlogreg.guards import alignment
 from jaxlogreg.guards.precision import numpy_in_float64
+from jaxlogreg.guards.values import bad_value, is_label
 
 
 def checked(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function of (theta, X, y, weights, offset, l2). NumPy input is taken in float64."""
 
     @numpy_in_float64
-    def compute(theta: Any, X: Any, y: Any, weights: Any, offset: Any, l2: Any) -> Any:
+    def compute(
+        theta: Array, X: Array, y: Array, weights: Array | None, offset: Array | None, l2: Array
+    ) -> Array:
         if theta.ndim != 1 or X.shape[1:] != theta.shape:
             raise ValueError(f"theta has shape {theta.shape} and X {X.shape}, not (d,) and (n, d)")
         for name, values in (("y", y), ("weights", weights), ("offset", offset)):
@@ -27,30 +31,34 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
                 )
         # Traced labels cannot be refused, so bad ones give NaN.
         result = function(theta, X, y, weights, offset, l2)
-        return result * jnp.where(((y >= 0) & (y <= 1)).all(), 1.0, jnp.nan)
+        return result * jnp.where(is_label(y).all(), 1.0, jnp.nan)
 
     @wraps(function)
     def wrapper(
-        theta: Any, X: Any, y: Any, weights: Any = None, offset: Any = None, l2: Any = 0.0
+        theta: object,
+        X: object,
+        y: object,
+        weights: object = None,
+        offset: object = None,
+        l2: object = 0.0,
     ) -> Any:
         alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
         # A gradient is laid out like θ, so the columns follow θ's order.
         X = alignment.in_order("X", X, alignment.column_labels(theta))
         names = alignment.column_labels(X) or alignment.column_labels(theta)
-        _refuse_unless(y, "y", lambda y: (y >= 0) & (y <= 1), "in [0, 1]. For ±1, pass (y + 1) / 2")
-        _refuse_unless(weights, "weights", lambda w: w >= 0, "at least 0")
+        if fault := _bad_value("y", y):
+            raise ValueError(f"{fault}. For ±1, pass (y + 1) / 2.")
+        if fault := _bad_value("weights", weights):
+            raise ValueError(fault)
         return compute(theta, X, y, weights, offset, alignment.in_order("l2", l2, names))
 
+    # It knows no intercept to spare, so `check_derivatives` tells it each coefficient's l2.
+    vars(wrapper)["takes_l2_as_given"] = True
     return wrapper
 
 
-def _refuse_unless(values: Any, name: str, valid: Callable[[Any], Any], rule: str) -> None:
-    leaves = [leaf for leaf in jax.tree.leaves(values) if isinstance(leaf, jax.Array)]
-    if values is None or any(
-        isinstance(a, jax.core.Tracer) or not a.is_fully_addressable for a in leaves
-    ):
-        return
-    values = np.ravel(values)
-    if not (good := valid(values)).all():
-        row = good.argmin()
-        raise ValueError(f"{name} is {values[row]} in row {row}, but it must be {rule}.")
+def _bad_value(name: str, values: object) -> str | None:
+    """None, too, if the values cannot be read because they are traced or in another process."""
+    arrays = [leaf for leaf in jax.tree.leaves(values) if isinstance(leaf, Array)]
+    unreadable = any(isinstance(a, jax.core.Tracer) or not a.is_fully_addressable for a in arrays)
+    return None if values is None or unreadable else bad_value(name, np.asarray(values).ravel())

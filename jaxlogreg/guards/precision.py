@@ -19,11 +19,11 @@ def numpy_in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Any:
         refuse_if_forked()
 
         def call(dtype: type | None) -> Any:
-            def convert(value: Any) -> jax.Array | None:
+            def convert(value: object) -> jax.Array | None:
                 return None if value is None else jnp.asarray(value, dtype)
 
             return function(*map(convert, args), **{k: convert(v) for k, v in kwargs.items()})

@@ -1,12 +1,15 @@
 """A few numbers by which two fits can tell whether they saw the same outcome and columns."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-# A factor for each sampled row, none a simple multiple of another.
+# A weight for each of 257 sampled rows, none a simple multiple of another, so that the order of
+# the rows matters. Model files hold the checksums, so these numbers cannot change.
 _MIXER = np.sqrt(np.arange(2.0, 259)) % 1 + 0.5
+_ROUNDING = 1e-9  # equal values in another memory layout are summed in another order
+_BLOCK = 2**16  # rows that are copied at a time
 
 
 class Checksums(NamedTuple):
@@ -18,7 +21,7 @@ class Checksums(NamedTuple):
     """One for each coefficient."""
 
 
-def checksums(X: Any, y: Any, intercept: bool) -> Checksums | None:
+def checksums(X: object, y: object, intercept: bool) -> Checksums | None:
     """None if the rows lie on a device, or there are none."""
     if not (isinstance(X, np.ndarray) and isinstance(y, np.ndarray) and len(X)):
         return None
@@ -27,8 +30,8 @@ def checksums(X: Any, y: Any, intercept: bool) -> Checksums | None:
     return Checksums(len(X), abs(_means(y[:, None])[0] - 0.5), columns)
 
 
-def same(first: Any, second: Any) -> np.ndarray:
-    return np.isclose(first, second, rtol=1e-9, atol=0, equal_nan=True)
+def same(first: np.ndarray | float, second: np.ndarray | float) -> np.ndarray:
+    return np.isclose(first, second, rtol=_ROUNDING, atol=0, equal_nan=True)
 
 
 @cache
@@ -46,7 +49,7 @@ def _means(columns: np.ndarray) -> np.ndarray:
     unsure = len(sample) < len(columns) and not isinstance(columns, np.memmap)
     if unsure and (rare := (sample == sample[0]).all(0)).any():
         mixer = np.resize(_MIXER, len(columns))
-        blocks = (slice(first, first + 2**16) for first in range(0, len(columns), 2**16))
+        blocks = (slice(first, first + _BLOCK) for first in range(0, len(columns), _BLOCK))
         sums = sum(np.einsum("i,ij", mixer[block], columns[block][:, rare]) for block in blocks)
         means[rare] = sums / mixer.sum()
     return means

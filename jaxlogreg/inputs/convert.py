@@ -6,7 +6,7 @@ then finds it.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,6 +14,8 @@ from jax.sharding import AxisType, NamedSharding
 
 from jaxlogreg.guards import alignment
 from jaxlogreg.guards.limits import check_coefficients
+from jaxlogreg.guards.values import bad_value
+from jaxlogreg.hints import AnyArray
 from jaxlogreg.inputs.checksums import checksums
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome, declared_event, encode_outcome
@@ -21,6 +23,9 @@ from jaxlogreg.runtime.scope import scope
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.source import Source
 from jaxlogreg.sources.stacked import Stacked
+
+if TYPE_CHECKING:
+    from jaxlogreg.inputs.formulas import Framed
 
 
 class Dataset(NamedTuple):
@@ -36,96 +41,89 @@ class Dataset(NamedTuple):
     """Which rows of a data frame these are, if some were dropped."""
 
     def rows(self) -> Rows:
-        X, y, weights, offset, cluster = (
-            None if a is None else np.asarray(a)[None] for a in self[:5]
-        )
-        return Rows(X, y, weights, offset, None, cluster)  # type: ignore[arg-type]
+        weights, offset, cluster = (None if a is None else np.asarray(a)[None] for a in self[2:5])
+        X, y = np.asarray(self.X)[None], np.asarray(self.y)[None]
+        return Rows(X, y, weights, offset, None, cluster)
 
 
 def dataset(
-    X: Any,
-    y: Any,
-    weights: Any = None,
-    offset: Any = None,
-    cluster: Any = None,
-    event: Any = None,
+    X: object,
+    y: object,
+    weights: object = None,
+    offset: object = None,
+    cluster: object = None,
+    event: object = None,
     intercept: bool = True,
 ) -> Dataset:
     """From arrays, a data frame and its outcome, or a formula and its data frame."""
-    about, kept, name = None, None, getattr(y, "name", None)
     if type(X) is not np.ndarray and (is_formula(X) or is_frame(X)):
         from jaxlogreg.inputs import formulas  # narwhals takes a while to import
 
-        given = {"weights": weights, "offset": offset, "cluster": cluster}
+        extras = {"weights": weights, "offset": offset, "cluster": cluster}
         read = formulas.from_formula if is_formula(X) else formulas.from_features
-        X, y, extras, about, kept, declared = read(X, y, given, intercept)
-        (weights, offset, cluster), name = extras.values(), about.outcome.name
-    else:
-        alignment.check_rows(
-            {"X": X, "y": y, "weights": weights, "offset": offset, "cluster": cluster}
-        )
-        declared = declared_event(y)
-    X, event = design(X), declared if event is None else event
-    n, p = X.shape
-    about = about or ModelInfo.of_arrays(p, intercept)
+        return of_frame(read(X, y, extras, intercept), event)
+    alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset, "cluster": cluster})
+    matrix = design(X)
+    about = ModelInfo.of_arrays(matrix.shape[1], intercept)
+    if isinstance(name := getattr(y, "name", None), str):
+        about = about._replace(outcome=Outcome(name))
+    given = Dataset(matrix, y, weights, offset, cluster, about)
+    return validated(given, declared_event(y) if event is None else event)
+
+
+def of_frame(framed: "Framed", event: object) -> Dataset:
+    given = Dataset(framed.X, framed.y, **framed.extras, about=framed.about, kept=framed.kept)
+    return validated(given, framed.event if event is None else event)
+
+
+def validated(given: Dataset, event: object) -> Dataset:
+    """Given a design, make the rest arrays of its length, and code the labels and clusters."""
+    X, y, weights, offset, cluster, about, kept = given
+    n = len(X)
     check_size(n, len(about.names))
-    y, outcome = labels(
-        per_row("y", y, n, numeric=False), event, name if isinstance(name, str) else "y"
-    )
+    y, outcome = labels(per_row("y", y, n, numeric=False), event, about.outcome.name)
     weights, offset = per_row("weights", weights, n), per_row("offset", offset, n)
     cluster = cluster_codes(per_row("cluster", cluster, n, numeric=False))
-    about = about._replace(outcome=outcome, checksums=checksums(X, y, about.intercept))
+    sums = about.checksums or checksums(X, y, about.intercept)
+    about = about._replace(outcome=outcome, checksums=sums)
     return Dataset(X, y, weights, offset, cluster, about, kept)
 
 
-def second(y: Any, data: Any) -> Any:
+def second(y: object, data: object) -> Any:
     """y, or a formula's data frame, whichever way it was passed."""
     if (y is None) == (data is None):
         raise TypeError("pass X and y, or a formula and its data frame")
     return data if y is None else y
 
 
-def is_formula(value: Any) -> bool:
+def is_formula(value: object) -> bool:
     """Text, or a pair of the outcome's name and a list of the features' names."""
     return isinstance(value, str) or (
         isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
     )
 
 
-def is_frame(value: Any) -> bool:
+def is_frame(value: object) -> bool:
     return hasattr(value, "columns")
 
 
-def is_table(value: Any) -> bool:
+def is_table(value: object) -> bool:
     """A data frame, or a dict of columns."""
     return is_frame(value) or isinstance(value, Mapping)
 
 
-def on_host(value: Any) -> bool:
+def on_host(value: object) -> bool:
     if not isinstance(value, jax.Array):
         return True
     devices: Any = value.devices()
     return [device.platform for device in devices] == ["cpu"]
 
 
-def array(name: str, value: Any, numeric: bool = True) -> Any:
+def array(name: str, given: object, numeric: bool = True) -> Any:
     """The value as an array, not copied if it is one."""
-    if type(value) is not np.ndarray:
-        if isinstance(value, jax.core.Tracer):
-            raise TypeError(
-                f"{name} is being traced by jit, vmap or grad. Use jaxlogreg.core.fit there."
-            )
-        if not on_host(value):
-            return _on_an_automatic_mesh(value)
-        if hasattr(value, "toarray"):
-            raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
-        if np.ma.is_masked(value):
-            value = value.astype(float).filled(np.nan)
-        try:
-            value = value if isinstance(value, np.memmap) else np.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if value.dtype.kind in "biuf" or (not numeric and value.dtype.kind != "c"):
+    value = given if type(given) is np.ndarray else _as_array(name, given)
+    usable = value.dtype.kind in "biuf" or (not numeric and value.dtype.kind != "c")
+    if usable or not isinstance(value, np.ndarray):
         return value
     if value.dtype.kind not in "OV":
         raise ValueError(f"{name} must hold real numbers, not {value.dtype}")
@@ -133,6 +131,24 @@ def array(name: str, value: Any, numeric: bool = True) -> Any:
         return value.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+
+def _as_array(name: str, value: object) -> AnyArray:
+    """A NumPy array, unless the value lies on another device than the host."""
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(
+            f"{name} is being traced by jit, vmap or grad. Use jaxlogreg.core.fit there."
+        )
+    if isinstance(value, jax.Array) and not on_host(value):
+        return _on_an_automatic_mesh(value)
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return np.ma.filled(value.astype(float), np.nan)
+    try:
+        return value if isinstance(value, np.memmap) else np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
 
 
 def _on_an_automatic_mesh(value: jax.Array) -> jax.Array:
@@ -145,7 +161,7 @@ def _on_an_automatic_mesh(value: jax.Array) -> jax.Array:
         return jax.device_put(value, NamedSharding(mesh, sharding.spec))
 
 
-def indexed(value: Any, index: Any) -> Any:
+def indexed(value: AnyArray, index: tuple[slice, int | None] | None) -> Any:
     """`value[index]`, unaffected by the caller's JAX settings if it lies on a device."""
     if isinstance(value, np.ndarray):
         return value[index]
@@ -153,8 +169,8 @@ def indexed(value: Any, index: Any) -> Any:
         return value[index]
 
 
-def design(X: Any) -> Any:
-    X = array("X", X)
+def design(given: object) -> Any:
+    X = array("X", given)
     if X.ndim not in (1, 2):
         hint = " For a stack of datasets, use fit_many." if X.ndim == 3 else ""
         raise ValueError(f"X must have shape (rows, columns), not {X.shape}.{hint}")
@@ -169,11 +185,11 @@ def check_size(rows: int, coefficients: int) -> None:
     check_coefficients(coefficients)
 
 
-def per_row(name: str, value: Any, n: int, numeric: bool = True) -> Any:
+def per_row(name: str, given: object, n: int, numeric: bool = True) -> Any:
     """One value for each of n rows."""
-    if value is None and name != "y":
+    if given is None and name != "y":
         return None
-    value = array(name, value, numeric)
+    value = array(name, given, numeric)
     if value.shape == (n, 1):
         return indexed(value, np.s_[:, 0])
     if value.shape != (n,):
@@ -183,13 +199,13 @@ def per_row(name: str, value: Any, n: int, numeric: bool = True) -> Any:
     return value
 
 
-def labels(y: Any, event: Any, name: str = "y") -> tuple[Any, Outcome]:
+def labels(y: AnyArray, event: object, name: str = "y") -> tuple[Any, Outcome]:
     if not isinstance(y, np.ndarray) and event is None:
         return y, Outcome(name)
     return encode_outcome(np.asarray(y), event, name)
 
 
-def cluster_codes(ids: Any) -> np.ndarray | None:
+def cluster_codes(ids: "AnyArray | None") -> np.ndarray | None:
     if ids is None:
         return None
     import pandas as pd
@@ -203,11 +219,11 @@ def cluster_codes(ids: Any) -> np.ndarray | None:
     return codes
 
 
-def per_fit(name: str, value: Any, size: int | None, shape: tuple[int, ...]) -> np.ndarray:
+def per_fit(name: str, given: object, size: int | None, shape: tuple[int, ...]) -> np.ndarray:
     """`l2` or `init`, shared or for each fit, as (1 or size, *shape). One fit has no size."""
-    if type(value) is float and not shape and 0 <= value < math.inf:
-        return np.array([value])
-    value = np.asarray(array(name, value), float)
+    if type(given) is float and not shape and 0 <= given < math.inf:
+        return np.array([given])
+    value = np.asarray(array(name, given), float)
     if value.shape != shape and (size is None or value.shape != (size, *shape)):
         wanted = f"of shape {shape}, the intercept first if there is one" if shape else "one number"
         each = "" if size is None else f", or of shape {(size, *shape)}"
@@ -217,35 +233,27 @@ def per_fit(name: str, value: Any, size: int | None, shape: tuple[int, ...]) -> 
     return value[None] if value.shape == shape else value
 
 
+@np.errstate(over="ignore")
 def refuse_faults(data: Dataset) -> None:
     """For callers that cannot wait for a sweep to show a bad value."""
-    if fault := first_fault(Stacked(data.rows(), 1), data.about.features, data.kept):
+    rows = data.rows()
+    if fault := first_fault(Stacked(rows, 1), data.about.features, data.kept):
         raise ValueError(fault)
-    if data.weights is not None and not np.asarray(data.weights).any():
-        raise ValueError("weights are all zero, so there is nothing to fit")
+    if rows.weights is not None and not 0 < rows.weights.sum(dtype=float) < math.inf:
+        raise ValueError("weights are all zero, or their sum overflows, so there is nothing to fit")
 
 
 def first_fault(source: Source, names: Sequence[str], kept: np.ndarray | None) -> str | None:
     """What makes this process's rows of a single dataset invalid, if anything."""
     seen = 0
+
+    def row_number(place: int) -> int:
+        return seen + place if kept is None else np.flatnonzero(kept)[seen + place]
+
     for rows in source.chunks():
-        checks: list[tuple[str, Any, Any, str]] = [
-            ("X", rows.X, np.isfinite, "every value must be finite"),
-            ("y", rows.y, lambda y: (y >= 0) & (y <= 1), "labels must lie in [0, 1]"),
-            (
-                "weights",
-                rows.weights,
-                lambda w: np.isfinite(w) & (w >= 0),
-                "weights must be finite and not negative",
-            ),
-            ("offset", rows.offset, np.isfinite, "every value must be finite"),
-        ]
-        for name, values, valid, rule in checks:
-            if values is not None and not (good := valid(values[0])).all():
-                place = np.unravel_index(good.argmin(), good.shape)
-                column = f", column {place[1]} ({names[place[1]]!r})" if name == "X" else ""
-                value = "NaN" if np.isnan(values[0][place]) else values[0][place]
-                row = seen + place[0] if kept is None else np.flatnonzero(kept)[seen + place[0]]
-                return f"{name} is {value} in row {row}{column}: {rule}"
+        for name in ("X", "y", "weights", "offset"):
+            values = getattr(rows, name)
+            if values is not None and (fault := bad_value(name, values[0], row_number, names)):
+                return fault
         seen += rows.y.shape[1]
     return None

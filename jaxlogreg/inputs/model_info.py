@@ -75,7 +75,6 @@ class ModelInfo(NamedTuple):
         found = np.zeros(len(self.names), bool)
         if (encoding := self.encoding) and encoding.levels and encoding.term_of_column:
             terms = [any(f.text in encoding.levels for f in term) for term in encoding.terms]
-            found[self.intercept :][: len(encoding.term_of_column)] = np.take(
-                terms, encoding.term_of_column
-            )
+            columns = np.take(terms, encoding.term_of_column)
+            found[self.intercept :][: len(columns)] = columns
         return found
