@@ -20,7 +20,7 @@ from .objective import cost as cost
 from .objective import logistic_loss as logistic_loss
 from .results.fits import Fit as Fit
 from .results.fits import Fits as Fits
-from .results.storage import load as load
+from .results.fits import load as load
 from .status import FitWarning as FitWarning
 from .status import Status as Status
 from .tables import read_table as read_table

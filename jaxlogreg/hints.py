@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import jax
+    import matplotlib.axes
     import numpy as np
+    import pandas as pd
     from numpy.typing import ArrayLike
 
 AnyArray: TypeAlias = "np.ndarray | jax.Array"
+Axes: TypeAlias = "matplotlib.axes.Axes"
+PandasFrame: TypeAlias = "pd.DataFrame"
 
 
 class DataFrame(Protocol):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -76,23 +77,16 @@ def check_nested(small: ModelInfo, large: ModelInfo) -> None:
         extra = [f"values of {name}" for name in np.array(small.names)[checked & ~found]]
     elif not named:
         raise ValueError(f"these fits' columns have no names, and cannot be compared. {_SAY_SO}")
-    if named:
-        inner, outer = _terms(small), _terms(large)
-        known = {term.factors for term in outer}
-        extra += ["an intercept"] * (small.intercept > large.intercept)
-        extra += [term.name for term in inner if term.factors not in known]
-        if not extra:
-            _refuse_contained(inner, outer)
+    inner, outer = (_terms(small), _terms(large)) if named else ([], [])
+    known = {term.factors for term in outer}
+    extra += ["an intercept"] * (named and small.intercept > large.intercept)
+    extra += [term.name for term in inner if term.factors not in known]
     if extra:
         raise ValueError(
             f"the smaller model has {listed(extra)}, which the larger lacks, so they do not seem to"
             f" be nested. {_SAY_SO}"
         )
-
-
-def _refuse_contained(inner: list[_Term], outer: list[_Term]) -> None:
     kept = {term.factors for term in inner}
-    for term in (term for term in outer if term.factors not in kept):
-        for interaction in inner:
-            if term.factors < interaction.factors:
-                raise _contained(term, interaction, "To test it all the same, pass nested=True.")
+    for term, interaction in product(outer, inner):
+        if term.factors not in kept and term.factors < interaction.factors:
+            raise _contained(term, interaction, "To test it all the same, pass nested=True.")

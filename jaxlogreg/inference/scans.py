@@ -1,15 +1,18 @@
 """Many candidate columns, each tested beside the same covariates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
 from jaxlogreg.fitting.many import warn_of_trouble
 from jaxlogreg.guards import alignment
-from jaxlogreg.inference import common
-from jaxlogreg.inference.likelihood import height
+from jaxlogreg.hints import Axes, Data, Formula, PandasFrame
+from jaxlogreg.inference import refits
+from jaxlogreg.inference.refits import penalised_loglik
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.convert import Dataset
 from jaxlogreg.results import summary
@@ -17,10 +20,6 @@ from jaxlogreg.results.fits import Fit
 from jaxlogreg.solver.rowwise import row_derivatives
 from jaxlogreg.sources.coordinates import ROUNDING, limit_logits
 from jaxlogreg.status import Status
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,19 +40,14 @@ class Scan:
     def p_values(self) -> np.ndarray:
         return chdtrc(1, self.statistic)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> PandasFrame:
         import pandas as pd
 
-        numbers = {
-            "coef": self.coef,
-            "stderr": self.stderr,
-            "statistic": self.statistic,
-            "p_value": self.p_values,
-        }
-        verdicts = {"method": self.method, "status": summary.status_column(self.status)}
-        return pd.DataFrame({"candidate": self.names} | numbers | verdicts)
+        estimates = {"candidate": self.names, "coef": self.coef, "stderr": self.stderr}
+        tests = {"statistic": self.statistic, "p_value": self.p_values, "method": self.method}
+        return pd.DataFrame(estimates | tests | {"status": summary.status_column(self.status)})
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None) -> Axes:
         from jaxlogreg.plots.resampling import significance
 
         return significance(self.p_values, ax)
@@ -63,13 +57,13 @@ class Scan:
 
 
 def scan(
-    X: Any,
-    y: Any = None,
-    candidates: Any = None,
+    X: "Data | Formula | None",
+    y: "Data | None" = None,
+    candidates: "Data | list[str] | None" = None,
     *,
     method: str = "full",
     firth: bool | str = False,
-    **options: Any,
+    **options: object,
 ) -> Scan:
     """Test each candidate as one more column of the model.
 
@@ -86,45 +80,38 @@ def scan(
         )
     if firth and method == "score":
         raise ValueError('firth needs method="full"')
-    y = convert.second(y, options.pop("data", None))
+    second = convert.second(y, options.pop("data", None))
     if candidates is None:
         raise TypeError("scan needs the candidates")
     per_row = {name: options.get(name) for name in ("weights", "offset")}
-    alignment.check_rows({"X": X, "y": y, **per_row, "candidates": candidates})
-    data = common.read(
-        np.empty((len(y), 0)) if X is None else X,
-        y,
-        options,
-        refused=("cluster", "l2", "init", "dtype", "weight_kind"),
-    )
-    names, columns = _candidates(candidates, y if convert.is_formula(X) else None, data)
-    null = common.fit_once(data, options)
+    alignment.check_rows({"X": X, "y": second, **per_row, "candidates": candidates})
+    covariates = np.empty((len(second), 0)) if X is None else X
+    data = refits.read(covariates, second, options, refused=("l2", *refits.NOT_FOR_RATIOS))
+    names, columns = _candidates(candidates, second if convert.is_formula(X) else None, data)
+    null = refits.fit_once(data, options)
     if np.isnan(null.estimates.finite_cov).any():
         raise ValueError(
             "the model of the covariates alone did not converge, so nothing can be tested"
             " against it"
         )
-    results = np.empty((4, len(names)))
+    results = np.empty((4, len(names)))  # coefficient, error, statistic and status
     methods = np.full(len(names), "firth" if firth is True else method, object)
-    scores = _Scores(data, null) if method == "score" else None
-    for slab in common.slabs(len(names), data):
+    test: Callable[[np.ndarray], np.ndarray] = partial(_fits, data, null, firth is True, options)
+    if method == "score":
+        test = _Scores(data, null)
+    for slab in refits.slabs(len(names), data):
         part = columns[:, slab].T if data.kept is None else columns[:, slab].T[:, data.kept]
-        results[:, slab] = (
-            scores(part) if scores else _fits(data, null, part, options | {"firth": firth is True})
-        )
-        if firth == "separated" and len(
-            again := np.flatnonzero(results[3, slab] == Status.SEPARATED)
-        ):
-            results[:, slab.start + again] = _fits(
-                data, null, part[again], options | {"firth": True}
-            )
+        results[:, slab] = test(part)
+        again = np.flatnonzero(results[3, slab] == Status.SEPARATED)
+        if firth == "separated" and len(again):
+            results[:, slab.start + again] = _fits(data, null, True, options, part[again])
             methods[slab.start + again] = "firth"
     status = results[3].astype(np.int8)
     warn_of_trouble(status, "candidates' fits")
     return Scan(names, results[0], results[1], results[2], methods, status)
 
 
-def _candidates(candidates: Any, data_frame: Any, data: Dataset) -> tuple[list[str], np.ndarray]:
+def _candidates(candidates: Any, data_frame: object, data: Dataset) -> tuple[list[str], np.ndarray]:
     named = isinstance(candidates, list | tuple) and candidates and isinstance(candidates[0], str)
     if named or convert.is_frame(candidates):
         from jaxlogreg.inputs.frames import Frame
@@ -144,15 +131,17 @@ def _candidates(candidates: Any, data_frame: Any, data: Dataset) -> tuple[list[s
     return names, columns
 
 
-def _fits(data: Dataset, null: Fit, columns: np.ndarray, options: dict[str, Any]) -> np.ndarray:
+def _fits(
+    data: Dataset, null: Fit, firth: bool, options: dict[str, Any], columns: np.ndarray
+) -> np.ndarray:
     """Each candidate's coefficient, error, likelihood ratio and status."""
     data = data._replace(about=data.about._replace(names=(*data.about.names, "candidate")))
-    fits, below = common.refit(data, len(columns), options, last_column=columns), height(null)
-    if options["firth"]:
-        below = height(common.refit(data, len(columns), options, held=1, last_column=columns))
-    statistic = np.where(
-        fits.estimates.aliased[:, -1] > 0, np.nan, np.maximum(2 * (height(fits) - below), 0)
-    )
+    refit = partial(refits.refit, data, len(columns), options | {"firth": firth})
+    fits = refit(last_column=columns)
+    # Firth's penalty depends on the candidate, so each needs a null fit of its own.
+    without = refit(held=1, last_column=columns) if firth else null
+    gain = penalised_loglik(fits) - penalised_loglik(without)
+    statistic = np.where(fits.estimates.aliased[:, -1] > 0, np.nan, np.maximum(2 * gain, 0))
     return np.stack([fits.coef[:, -1], fits.stderr[:, -1], statistic, fits.status])
 
 
@@ -162,13 +151,11 @@ class _Scores:
     def __init__(self, data: Dataset, null: Fit) -> None:
         out, self.status, self.centred = null.estimates, null.status, data.about.intercept
         design = data.rows().columns(data.about.intercept)
-        z = limit_logits(out.finite_part, out.direction, design)[0] + (
-            0 if data.offset is None else data.offset
-        )
+        offset = 0 if data.offset is None else data.offset
+        z = limit_logits(out.finite_part, out.direction, design)[0] + offset
         weights = np.isfinite(z) * (1 if data.weights is None else data.weights)
-        _, self.slope, curvature = (
-            row_derivatives(null.about.loss, np.where(weights > 0, z, 0), data.y) * weights
-        )
+        derivatives = row_derivatives(null.about.loss, np.where(weights > 0, z, 0), data.y)
+        _, self.slope, curvature = derivatives * weights
         self.root, self.typical = np.sqrt(curvature), int(np.argsort(curvature)[-1])
         # The columns that the null fit estimated are those with a variance.
         kept = design[0, out.finite_cov[0].diagonal() > 0]
@@ -185,10 +172,7 @@ class _Scores:
         left -= left @ self.basis @ self.basis.T
         information = np.vecdot(left, left)
         aliased = information <= ROUNDING**2 * size
-        status = np.select(
-            [~np.isfinite(size), aliased],
-            [Status.INVALID, max(self.status, Status.RANK_DEFICIENT)],
-            self.status,
-        )
+        status = np.where(aliased, max(self.status, Status.RANK_DEFICIENT), self.status)
+        status[~np.isfinite(size)] = Status.INVALID
         information[aliased] = np.nan
         return np.stack([score / information, information**-0.5, score**2 / information, status])

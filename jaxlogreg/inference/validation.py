@@ -1,15 +1,18 @@
 """Cross-validation of the L2 penalty: every fold and penalty is one fit of a single batch."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxlogreg.fitting.many import SEE_STATUS, warn_of_trouble
-from jaxlogreg.inference import common
-from jaxlogreg.inference.likelihood import height
+from jaxlogreg.hints import Axes, Data, Formula, PandasFrame
+from jaxlogreg.inference import refits
+from jaxlogreg.inference.refits import penalised_loglik
+from jaxlogreg.inference.units import Units, as_units, draw_without_replacement
 from jaxlogreg.inputs.convert import Dataset
-from jaxlogreg.output.text import table
+from jaxlogreg.output.text import cells, table
 from jaxlogreg.results import prediction
 from jaxlogreg.results.fits import Fits
 from jaxlogreg.solver.rowwise import row_derivatives
@@ -18,11 +21,8 @@ from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.stacked import Stacked
 from jaxlogreg.status import Status
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-
-_MOST_PENALTIES = 60
+_MOST_PENALTIES = 60  # ends the path if the score never levels off
+_CONSTANT = 1e-12  # a variance below this share of the mean square is only rounding error
 _LEVEL = 1e-6  # a gain in log-loss that is not worth a longer path
 
 
@@ -62,22 +62,16 @@ class CrossValidation:
         return int(np.where(np.isnan(self.log_loss), np.inf, self.log_loss).argmin())
 
     def _columns(self) -> dict[str, np.ndarray]:
-        separated = (self.status == Status.SEPARATED).sum(1)
-        return {
-            "l2": self.l2,
-            "log_loss": self.log_loss,
-            "stderr": self.stderr,
-            "separated_folds": separated,
-        }
+        scores = {"l2": self.l2, "log_loss": self.log_loss, "stderr": self.stderr}
+        return scores | {"separated_folds": (self.status == Status.SEPARATED).sum(1)}
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> PandasFrame:
         import pandas as pd
 
-        return pd.DataFrame(
-            self._columns() | {"best": self.l2 == self.best_l2, "one_se": self.l2 == self.one_se_l2}
-        )
+        chosen = {"best": self.l2 == self.best_l2, "one_se": self.l2 == self.one_se_l2}
+        return pd.DataFrame(self._columns() | chosen)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None) -> Axes:
         from jaxlogreg.plots.resampling import penalty_path
 
         marks = {"best": self.best_l2, "one standard error": self.one_se_l2}
@@ -85,15 +79,19 @@ class CrossValidation:
 
     def __repr__(self) -> str:
         columns = self._columns()
-        rows = ([f"{value:.5g}" for value in row] for row in zip(*columns.values(), strict=True))
-        return (
-            f"best l2 {self.best_l2:.4g}, one-standard-error l2"
-            f" {self.one_se_l2:.4g}\n{table(list(columns), rows)}"
-        )
+        rows = zip(*(cells(values, ".5g") for values in columns.values()), strict=True)
+        title = f"best l2 {self.best_l2:.4g}, one-standard-error l2 {self.one_se_l2:.4g}"
+        return f"{title}\n{table(list(columns), rows)}"
 
 
 def cross_validate(
-    X: Any, y: Any = None, l2: Any = None, *, folds: int = 5, seed: int = 0, **options: Any
+    X: "Data | Formula",
+    y: "Data | None" = None,
+    l2: ArrayLike | None = None,
+    *,
+    folds: int = 5,
+    seed: int = 0,
+    **options: object,
 ) -> CrossValidation:
     """Score each penalty by held-out log-loss, over folds of the Σw units stratified by label.
 
@@ -101,12 +99,12 @@ def cross_validate(
     ten from 1e-7 to 100 times the columns' typical variance, and further while its best value is
     at an end. Penalties act on the columns as given, so scale them alike.
     """
-    common.check_count("folds", folds, 2)
-    given = common.read(X, y, options, refused=("cluster", "firth"))
+    refits.check_count("folds", folds, 2)
+    given = refits.read(X, y, options, refused=("cluster", "firth"))
     path = _default_path(given) if l2 is None else np.atleast_1d(np.asarray(l2, float))
     if path.ndim != 1 or not len(path):
         raise ValueError("l2 must be a list of penalties")
-    units = common.as_units(given, options)
+    units = as_units(given, options)
     if units.counts.sum() < folds:
         raise ValueError(f"there are {units.counts.sum()} observations, too few for {folds} folds")
     held_out = _stratified(np.random.default_rng(seed), units.counts, units.data.y, folds)
@@ -137,7 +135,7 @@ def _default_path(data: Dataset) -> np.ndarray:
     total = len(data.y) if data.weights is None else data.weights.sum(dtype=float)
     mean, square = np.sum(list(map(moments, Stacked(rows, 1).chunks())), axis=0) / total
     variance = square - intercept * mean**2
-    varying = variance > 1e-12 * square  # the rest is the rounding error of a constant
+    varying = variance > _CONSTANT * square
     decades = np.log10(variance[varying]) if varying.any() else np.zeros(1)
     typical = decades.mean()
     low = max(min(-7, round(decades.min() - typical) - 3), -_MOST_PENALTIES // 3)
@@ -156,25 +154,21 @@ def _beyond_the_best(result: CrossValidation) -> np.ndarray:
 
 
 def _scores(
-    units: common.Units, held_out: np.ndarray, path: np.ndarray, options: dict[str, Any]
+    units: Units, held_out: np.ndarray, path: np.ndarray, options: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The held-out log-loss and the status, for each penalty and fold."""
     shape = len(path), len(held_out)
     fold, penalty = np.divmod(np.arange(len(held_out) * len(path)), len(path))
     scores, status = np.empty(shape), np.empty(shape, np.int8)
-    for slab in common.slabs(len(fold), units.data):
-        chosen = fold[slab]
-        fits = common.refit(
-            units.data,
-            len(chosen),
-            options | {"l2": path[penalty[slab]]},
-            weights=((units.counts - held_out) * units.weight)[chosen],
-        )
-        status[penalty[slab], chosen] = fits.status
-        for k in np.unique(chosen):
-            scores[penalty[slab][chosen == k], k] = _log_loss(
-                fits[chosen == k], units.data, held_out[k] * units.weight
-            )
+    training = (units.counts - held_out) * units.weight
+    for slab in refits.slabs(len(fold), units.data):
+        folds, penalties = fold[slab], penalty[slab]
+        penalised = options | {"l2": path[penalties]}
+        fits = refits.refit(units.data, len(folds), penalised, weights=training[folds])
+        status[penalties, folds] = fits.status
+        for k in np.unique(folds):
+            own = folds == k
+            scores[penalties[own], k] = _log_loss(fits[own], units.data, held_out[k] * units.weight)
     return scores, status
 
 
@@ -187,9 +181,8 @@ def _stratified(
         whole, spare = divmod(int(left.sum()), folds)
         # The second class's spare units go to the folds that the first left short.
         for fold in range(folds):
-            drawn = common.draw_without_replacement(
-                random, left, whole + ((fold - dealt) % folds < spare)
-            )
+            count = whole + ((fold - dealt) % folds < spare)
+            drawn = draw_without_replacement(random, left, count)
             held_out[fold, rows], left = drawn, left - drawn
         dealt = spare
     return held_out
@@ -202,4 +195,5 @@ def _log_loss(fits: Fits, data: Dataset, weights: np.ndarray) -> np.ndarray:
     z = prediction.logits(fits.estimates, about, data.X[rows], offset).values
     certain = np.where((z > 0) == y, 0, np.inf)
     losses = np.where(np.isinf(z), certain, row_derivatives(about.loss, z, y)[0])
-    return np.where(np.isnan(height(fits)), np.nan, np.average(losses, 1, weights[rows]))
+    reached = ~np.isnan(penalised_loglik(fits))
+    return np.where(reached, np.average(losses, 1, weights[rows]), np.nan)

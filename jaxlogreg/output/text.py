@@ -1,4 +1,4 @@
-"""Users' names and levels, made safe to show."""
+"""Lists, counts and tables as text, with users' names and levels made safe to show."""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,13 +18,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
+def cells(values: Iterable[float], spec: str = ".4g") -> list[str]:
+    return [format(value, spec) for value in values]
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Aligned columns: the first to the left, the rest to the right."""
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-        for name, *cells in lines
+        "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
+        for name, *rest in lines
     )
 
 

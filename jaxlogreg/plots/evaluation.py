@@ -1,26 +1,25 @@
 """What a fit says, and how well it predicts."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxlogreg.hints import Column, Data
 from jaxlogreg.plots.canvas import axes, observed, plain
 from jaxlogreg.results.fits import Fit, Fits
 from jaxlogreg.status import Status
 
-_MOST_LABELS = 60
+_MOST_LABELS = 60  # more would overlap
 
 
 def confusion_matrix(
     fit: Fit,
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Column,
     ax: Axes | None = None,
     *,
     threshold: float = 0.5,
-    weights: Any = None,
-    offset: Any = None,
+    weights: Column = None,
+    offset: Column = None,
 ) -> Axes:
     """Counts of true against predicted labels."""
     probability, ones, zeros = _scored(fit, X, y, weights, offset)
@@ -29,9 +28,8 @@ def confusion_matrix(
     ax.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if count > counts.max() / 2 else "black"
-        ax.text(
-            column, row, f"{count:,.10g}", ha="center", va="center", color=colour, size="x-large"
-        )
+        text = f"{count:,.10g}"
+        ax.text(column, row, text, ha="center", va="center", color=colour, size="x-large")
     labels = list(map(plain, fit.about.outcome.labels))
     ax.set_xticks([0, 1], labels)
     ax.set_yticks([0, 1], labels)
@@ -40,16 +38,20 @@ def confusion_matrix(
 
 
 def roc(
-    fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, weights: Any = None, offset: Any = None
+    fit: Fit,
+    X: Data,
+    y: Column,
+    ax: Axes | None = None,
+    *,
+    weights: Column = None,
+    offset: Column = None,
 ) -> Axes:
     """The ROC curve, with the area under it."""
     probability, ones, zeros = _scored(fit, X, y, weights, offset)
     if not (ones.any() and zeros.any()):
         raise ValueError("a ROC curve needs both outcomes")
     ranks = np.unique(-probability, return_inverse=True)[1]
-    false, true = (
-        np.r_[0, np.bincount(ranks, count).cumsum() / count.sum()] for count in (zeros, ones)
-    )
+    false, true = (np.r_[0, np.bincount(ranks, a).cumsum() / a.sum()] for a in (zeros, ones))
     ax = axes(ax)
     ax.plot(false, true, label=f"AUC {np.trapezoid(true, false):.3f}")
     ax.plot([0, 1], [0, 1], color="grey", linestyle=":")
@@ -60,20 +62,18 @@ def roc(
 
 def calibration(
     fit: Fit,
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Column,
     ax: Axes | None = None,
     *,
     bins: int = 10,
-    weights: Any = None,
-    offset: Any = None,
+    weights: Column = None,
+    offset: Column = None,
 ) -> Axes:
     """The observed rate against the mean prediction, in bins of about equal weight."""
     probability, ones, zeros = _scored(fit, X, y, weights, offset)
-    weight = ones + zeros
-    edges = np.quantile(
-        probability, np.arange(1, bins) / bins, weights=weight, method="inverted_cdf"
-    )
+    weight, shares = ones + zeros, np.arange(1, bins) / bins
+    edges = np.quantile(probability, shares, weights=weight, method="inverted_cdf")
     place = np.searchsorted(edges, probability)
     sums = np.array([np.bincount(place, values) for values in (weight, weight * probability, ones)])
     sums = sums[:, sums[0] > 0]
@@ -101,18 +101,10 @@ def coefficients(
         status, title = np.full(len(names), fit.status), "coefficient"
     else:
         j = -1 if term is None else fit.names.index(term)
-        keys = (
-            [[index] for index in range(len(fit))]
-            if fit.groups is None
-            else fit.groups.to_numpy(object)
-        )
+        keys = np.arange(len(fit))[:, None] if fit.groups is None else fit.groups.to_numpy(object)
         names = [", ".join(map(str, key)) for key in keys]
-        coef, ends, status, title = (
-            fit.coef[:, j],
-            fit.conf_int(level)[:, j],
-            fit.status,
-            fit.names[j],
-        )
+        coef, ends = fit.coef[:, j], fit.conf_int(level)[:, j]
+        status, title = fit.status, fit.names[j]
     known, rows, ax = np.isfinite(ends).all(1), np.arange(len(names)), axes(ax)
     ax.hlines(rows[known], *ends[known].T)
     ax.plot(coef[known], rows[known], "o", markersize=5 if len(rows) <= _MOST_LABELS else 2)
@@ -128,7 +120,7 @@ def coefficients(
 
 
 def _scored(
-    fit: Fit, X: Any, y: Any, weights: Any, offset: Any
+    fit: Fit, X: Data, y: Column, weights: Column, offset: Column
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each complete row's prediction, and its numbers of events and non-events."""
     probability = fit.predict_proba(X, offset)

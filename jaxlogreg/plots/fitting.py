@@ -9,16 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.ticker import MaxNLocator
 
+from jaxlogreg.hints import Column, Data
 from jaxlogreg.inputs import convert
-from jaxlogreg.plots.canvas import axes, observed, plain
+from jaxlogreg.plots.canvas import ROUNDING, axes, observed, plain
 from jaxlogreg.results import prediction
-from jaxlogreg.results.fits import Fit, History
+from jaxlogreg.results.fits import Fit
+from jaxlogreg.results.quantities import History
 
-_MOST_POINTS = 20_000
+_MOST_POINTS = 20_000  # more are slow to draw, and only hide one another
 
 
 def decision_boundary(
-    fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, labels: Sequence[str] | None = None
+    fit: Fit, X: Data, y: Column, ax: Axes | None = None, *, labels: Sequence[str] | None = None
 ) -> Axes:
     """The rows by class, and the line where the logit is zero. The model must have two columns.
 
@@ -26,28 +28,21 @@ def decision_boundary(
     """
     ax, offset = _scatter(fit, X, y, ax, labels)
     at = f" at offset {offset:.3g}" if fit.about.has_offset else ""
-    direction = fit.estimates.direction[0]
+    coef, direction = fit.estimates.finite_part[0], fit.estimates.direction[0]
     if fit.estimates.aliased.any():
         ax.set_title("the columns determine one another, so the data give no line")
     elif direction.any():
         _line(ax, fit, direction, 0, color="black", linestyle="--", label="a separating line")
     else:
-        _line(
-            ax,
-            fit,
-            fit.estimates.finite_part[0],
-            offset,
-            color="black",
-            label=f"decision boundary{at}",
-        )
+        _line(ax, fit, coef, offset, color="black", label=f"decision boundary{at}")
     ax.legend(loc="best")
     return ax
 
 
 def boundary_path(
     fit: Fit,
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Column,
     ax: Axes | None = None,
     *,
     labels: Sequence[str] | None = None,
@@ -76,11 +71,9 @@ def cost_history(fits: Fit | Mapping[str, Fit], ax: Axes | None = None) -> Axes:
     ax.set(xlabel="step", ylabel="cost J")
     if len(costs) > 1:
         lowest = min(map(np.nanmin, costs))
-        costs = [np.maximum(cost - lowest, 1e-16) for cost in costs]
+        costs = [np.maximum(cost - lowest, ROUNDING) for cost in costs]
         ax.set(ylabel="J − lowest J", yscale="log")
-    curves = [
-        ax.plot(cost, marker="o" if len(cost) <= 40 else "", markersize=4)[0] for cost in costs
-    ]
+    curves = [ax.plot(J, marker="o" if len(J) <= 40 else "", markersize=4)[0] for J in costs]
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if isinstance(fits, Mapping):
         ax.legend(curves, map(plain, named))
@@ -94,35 +87,28 @@ def _history(fit: Fit) -> History:
 
 
 def _scatter(
-    fit: Fit, X: Any, y: Any, ax: Axes | None, labels: Sequence[str] | None
+    fit: Fit, X: Data, y: Column, ax: Axes | None, labels: Sequence[str] | None
 ) -> tuple[Axes, float]:
     """Also gives the rows' mean offset, which is zero unless the fit knows its column."""
     about, offset = fit.about, 0.0
-    if len(about.features) != 2:
-        raise ValueError(
-            f"a boundary is drawn for two columns, but the model has {len(about.features)}"
-        )
-    design = prediction.design(about, X)[0][0]
+    if (p := len(about.features)) != 2:
+        raise ValueError(f"a boundary is drawn for two columns, but the model has {p}")
+    design = prediction.new_design(about, X)[0][0]
     if about.offset_column is not None and convert.is_table(X):
         offset = prediction.known_offset(about, X, None)[0]
     usable = np.isfinite(design).all(1) & np.isfinite(offset)
     rows, shares, weights = observed(fit, X, y, None, None, usable)
     offset = float(np.average(np.broadcast_to(offset, len(rows))[rows], weights=weights))
-    X, positive, ax = design[rows], shares >= 0.5, axes(ax)
-    if len(X) > _MOST_POINTS:
-        shown = np.random.default_rng(0).choice(len(X), _MOST_POINTS, replace=False)
-        ax.set_title(f"{_MOST_POINTS:,} of {len(X):,} rows")
-        X, positive, weights = X[shown], positive[shown], weights[shown]
-    size = (28 if len(X) < 1000 else 4) * np.clip(weights / weights.mean(), 0.1, 10)
+    points, positive, ax = design[rows], shares >= 0.5, axes(ax)
+    if len(points) > _MOST_POINTS:
+        shown = np.random.default_rng(0).choice(len(points), _MOST_POINTS, replace=False)
+        ax.set_title(f"{_MOST_POINTS:,} of {len(points):,} rows")
+        points, positive, weights = points[shown], positive[shown], weights[shown]
+    x1, x2 = points.T
+    size = (28 if len(points) < 1000 else 4) * np.clip(weights / weights.mean(), 0.1, 10)
     for rows, label, marker in zip((~positive, positive), about.outcome.labels, "o^", strict=True):
-        ax.scatter(
-            X[rows, 0],
-            X[rows, 1],
-            s=size[rows],
-            marker=marker,
-            alpha=0.8,
-            label=plain(f"{about.outcome.name} = {label}").lstrip("_"),
-        )
+        name = plain(f"{about.outcome.name} = {label}").lstrip("_")  # a legend hides "_name"
+        ax.scatter(x1[rows], x2[rows], size[rows], marker=marker, alpha=0.8, label=name)
     across, up = map(plain, labels or about.features)
     ax.set(xlabel=across, ylabel=up, xlim=ax.get_xlim(), ylim=ax.get_ylim())
     return ax, offset

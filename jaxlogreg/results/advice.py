@@ -1,18 +1,14 @@
 """Why a fit is not simply converged, and the remedies that are open to the call that made it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from jaxlogreg.objective import logistic_loss
 from jaxlogreg.output.text import counted, listed
+from jaxlogreg.results.quantities import Results
 from jaxlogreg.status import Status
 
-if TYPE_CHECKING:
-    from jaxlogreg.results.fits import Fit
 
-
-def trouble(fit: "Fit", by_newton: "Fit | None" = None) -> str:
+def trouble(fit: Results, by_newton: Results | None = None) -> str:
     """Empty if there is none. `by_newton` is our own solver's fit, to explain another's failure."""
     if by_newton is not None and by_newton.status in (Status.SEPARATED, Status.RANK_DEFICIENT):
         return f"{_stopped(fit)} Newton's method finds why: {trouble(by_newton)}"
@@ -25,18 +21,18 @@ def trouble(fit: "Fit", by_newton: "Fit | None" = None) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _penalty(fit: "Fit") -> str:
+def _penalty(fit: Results) -> str:
     """The way to shrink the coefficients, or shrink them more."""
     if fit.estimates.l2[0]:
         return "a smaller C" if fit.about.call.estimator else "a larger l2"
     return "a finite C" if fit.about.call.estimator else "l2"
 
 
-def _firth_would_do(fit: "Fit") -> bool:
+def _firth_would_do(fit: Results) -> bool:
     return fit.about.call.allows_firth and not fit.about.firth and not fit.estimates.l2[0]
 
 
-def _separated(fit: "Fit") -> str:
+def _separated(fit: Results) -> str:
     out, names = fit.estimates, np.array(fit.names, object)
     firth = _firth_would_do(fit)
     if fit.null_loglik < 0 and not out.l2[0]:
@@ -55,7 +51,7 @@ def _separated(fit: "Fit") -> str:
     return f"{cause} {remedy}"
 
 
-def _entangled(fit: "Fit") -> np.ndarray:
+def _entangled(fit: Results) -> np.ndarray:
     """The coefficients that are withheld because a dropped column would change their meaning."""
     out = fit.estimates
     # Separation makes NaNs of its own, so there only a dropped level is blamed.
@@ -63,7 +59,7 @@ def _entangled(fit: "Fit") -> np.ndarray:
     return out.entangled(dropped)[0] & np.isnan(fit.coef) & (out.aliased[0] == 0)
 
 
-def _dropped(fit: "Fit") -> str:
+def _dropped(fit: Results) -> str:
     names, aliased = np.array(fit.names, object), fit.estimates.aliased[0] > 0
     text = f"Dropped {listed(names[aliased])}, which earlier columns determine."
     if (entangled := _entangled(fit)).any():
@@ -76,28 +72,27 @@ def _dropped(fit: "Fit") -> str:
     return f"{text} {remedy}" + ("." if fit.about.firth else f", or use {_penalty(fit)}.")
 
 
-def _stopped(fit: "Fit") -> str:
+def _stopped(fit: Results) -> str:
     return (
         f"Not converged after {counted(fit.n_iter, 'step')}: the coefficients are the last iterate,"
         " not an optimum."
     )
 
 
-def _to_converge(fit: "Fit") -> str:
+def _to_converge(fit: Results) -> str:
     call, custom = fit.about.call, fit.about.loss is not logistic_loss
-    spent = fit.n_iter >= call.max_iter
     if not np.isfinite(fit.cost) and (custom or call.solver == "gradient descent"):
         if fit.n_iter:
             return "J is no longer finite. Take smaller steps, or use the default solver."
         return "The loss is not finite at the start. Pass an init at which it is."
-    remedies = ["raise max_iter"] * spent
-    remedies += ["use the default solver"] * (call.solver == "gradient descent")
-    remedies += ["test your derivatives with check_derivatives"] * (
-        call.solver == "your own derivatives"
-    )
-    remedies += ["leave line_search on"] * (not call.line_search)
-    text = ", or ".join(remedies)
-    text = f"{text[0].upper()}{text[1:]}." if text else ""
+    remedies = {
+        "raise max_iter": fit.n_iter >= call.max_iter,
+        "use the default solver": call.solver == "gradient descent",
+        "test your derivatives with check_derivatives": call.solver == "your own derivatives",
+        "leave line_search on": not call.line_search,
+    }
+    offered = ", or ".join(remedy for remedy, applies in remedies.items() if applies)
+    text = offered and f"{offered.capitalize()}."
     if custom:
         cause = "This loss may have no minimum here, as when the data are separated."
         return f"{text} {cause} Try {_penalty(fit)}.".strip()
@@ -109,7 +104,7 @@ def _to_converge(fit: "Fit") -> str:
     )
 
 
-def _without_errors(fit: "Fit") -> str:
+def _without_errors(fit: Results) -> str:
     names = listed(np.array(fit.names, object)[fit.lacks_errors])
     if fit.about.cov != "cluster":
         return (

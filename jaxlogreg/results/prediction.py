@@ -1,11 +1,13 @@
 """Logits, probabilities and labels for new rows. A row that has none stops no other."""
 
 import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.guards import alignment
+from jaxlogreg.hints import Column, Data
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.kernels.estimates import Estimates
@@ -17,6 +19,8 @@ from jaxlogreg.sources.coordinates import limit_logits
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.shapes import BUFFER
 from jaxlogreg.status import FitWarning
+
+_SUM_ERROR = 1e-6  # rounding leaves P(0) + P(1) far closer to one than this
 
 
 class Prediction(NamedTuple):
@@ -32,42 +36,40 @@ class Prediction(NamedTuple):
         if self.unreadable:
             raise ValueError(" ".join(self.doubts))
         if self.doubts:
-            warnings.warn(" ".join([*self.doubts, self._which()]).strip(), FitWarning, stacklevel=3)
+            values = self.values
+            blank = values == np.array(None) if values.dtype == object else values != values
+            sentences, rows = list(self.doubts), np.flatnonzero(blank.any(0))
+            if len(rows):
+                count = counted(len(rows), "row")
+                sentences.append(f"Unpredicted: {count}, of which row {rows[0]} is the first.")
+            warnings.warn(" ".join(sentences), FitWarning, stacklevel=3)
         return self.values
 
-    def _which(self) -> str:
-        values = self.values
-        rows = (values == np.array(None) if values.dtype == object else values != values).any(0)
-        count = counted(int(rows.sum()), "row")
-        return f"Unpredicted: {count}, of which row {rows.argmax()} is the first." * bool(
-            rows.any()
-        )
 
-
-def logits(estimates: Estimates, about: ModelInfo, X: Any, offset: Any) -> Prediction:
+def logits(estimates: Estimates, about: ModelInfo, X: Data, offset: Column) -> Prediction:
     X = _as_table(about, X)
-    offset, stray = known_offset(about, X, offset)
-    X, doubts = design(about, X, len(estimates.status))
-    unreadable = bool(doubts) and bool(np.isnan(X).any(2).all())
+    known, stray = known_offset(about, X, offset)
+    matrix, doubts = new_design(about, X, len(estimates.status))
+    unreadable = bool(doubts) and bool(np.isnan(matrix).any(2).all())
     doubts += stray
-    z = _linear_part(estimates, about.intercept, X)
+    z = _linear_part(estimates, about.intercept, matrix)
     if estimates.null_space is not None:
-        doubts += _blank_outside_span(z, estimates.null_space, X, about.intercept)
+        doubts += _blank_outside_span(z, estimates.null_space, matrix, about.intercept)
     elif estimates.aliased.any():
         doubts.append(
             "This rank-deficient model comes from a version 1 file, which cannot tell whether a row"
             " is like those that were fitted. Dropped columns count as zero. Fit it again to get"
             " NaN for rows that the data say nothing about."
         )
-    if offset is not None:
-        offset = np.asarray(convert.array("offset", offset))
-        if offset.shape not in ((), z.shape[1:], z.shape):
-            raise ValueError(f"offset has shape {offset.shape}, but X has {z.shape[1]} rows")
-        z += np.where(np.isfinite(offset), offset, np.nan)
+    if known is not None:
+        known = np.asarray(convert.array("offset", known))
+        if known.shape not in ((), z.shape[1:], z.shape):
+            raise ValueError(f"offset has shape {known.shape}, but X has {z.shape[1]} rows")
+        z += np.where(np.isfinite(known), known, np.nan)
     return Prediction(z, doubts, unreadable)
 
 
-def known_offset(about: ModelInfo, X: Any, offset: Any) -> tuple[Any, list[str]]:
+def known_offset(about: ModelInfo, X: Data, offset: Column) -> tuple[Any, list[str]]:
     """The offset given, or else the column that the fit used, and why some of it is NaN."""
     if offset is None and about.has_offset:
         if about.offset_column is None or not convert.is_table(X):
@@ -89,11 +91,9 @@ def _linear_part(estimates: Estimates, intercept: bool, X: np.ndarray) -> np.nda
     """A row with a missing or infinite value gets NaN."""
     if estimates.direction.any():
         parts = Rows(X, X[..., :1].sum(2)).parts(max(BUFFER // (X.shape[0] * (X.shape[2] + 1)), 1))
+        limits = partial(limit_logits, estimates.finite_part, estimates.direction)
         with np.errstate(invalid="ignore"):
-            found = [
-                limit_logits(estimates.finite_part, estimates.direction, part.columns(intercept))
-                for part in parts
-            ]
+            found = [limits(part.columns(intercept)) for part in parts]
         z = np.concatenate([np.empty((len(estimates.status), 0)), *found], axis=1)
         z[np.broadcast_to(~np.isfinite(X).all(2), z.shape)] = np.nan
         return z
@@ -122,27 +122,26 @@ def _blank_outside_span(
     ]
 
 
-def probabilities(estimates: Estimates, about: ModelInfo, X: Any, offset: Any) -> Prediction:
+def probabilities(estimates: Estimates, about: ModelInfo, X: Data, offset: Column) -> Prediction:
     found = logits(estimates, about, X, offset)
     if about.loss is logistic_loss:
         with np.errstate(over="ignore"):
             return found._replace(values=1 / (1 + np.exp(-found.values)))
     one, zero = (np.exp(-row_derivatives(about.loss, found.values, y)[0]) for y in (1.0, 0.0))
-    if (abs(one + zero - 1) > 1e-6).any():
+    if (abs(one + zero - 1) > _SUM_ERROR).any():
         raise ValueError(
             "this loss is not −log P(y), so it gives no probabilities. Use predict_logit."
         )
     return found._replace(values=one)
 
 
-def labels(found: Prediction, about: ModelInfo, threshold: float) -> Prediction:
+def classify(found: Prediction, about: ModelInfo, threshold: float) -> Prediction:
     """A row with no probability gets NaN if the labels are numbers, and otherwise None."""
     if not 0 <= threshold <= 1:
         raise ValueError(f"threshold must lie in [0, 1], not {threshold}")
     both, unknown = about.outcome.labels, np.isnan(found.values)
-    chosen = np.array(both, None if type(both[0]) is type(both[1]) else object)[
-        (found.values >= threshold).astype(np.intp)
-    ]
+    labels = np.array(both, None if type(both[0]) is type(both[1]) else object)
+    chosen = labels[(found.values >= threshold).astype(np.intp)]
     if not unknown.any():
         return found._replace(values=chosen)
     exact_as_floats = chosen.dtype.kind in "iuf" and max(map(abs, both)) < 2**53
@@ -169,10 +168,10 @@ def _as_table(about: ModelInfo, X: Any) -> Any:
     return X.to_frame() if isinstance(X.name, str) else X
 
 
-def design(about: ModelInfo, X: Any, size: int = 1) -> tuple[np.ndarray, list[str]]:
+def new_design(about: ModelInfo, X: object, size: int = 1) -> tuple[np.ndarray, list[str]]:
     """New rows as (1, n, p), or (fits, n, p) if each fit has its own, and what made some NaN."""
     if isinstance(X, list | tuple) and X and convert.is_frame(X[0]):
-        each = [design(about, frame) for frame in X]
+        each = [new_design(about, frame) for frame in X]
         if len(each) != size or len({matrix.shape for matrix, _ in each}) > 1:
             raise ValueError("a list must hold one frame for each fit, all with as many rows")
         return np.concatenate([matrix for matrix, _ in each]), [d for _, ds in each for d in ds][:3]
@@ -181,12 +180,12 @@ def design(about: ModelInfo, X: Any, size: int = 1) -> tuple[np.ndarray, list[st
         return matrix[None], doubts
     if about.encoding is not None and not about.encoding.plain:
         raise ValueError("this model has a formula or categories, so prediction needs a data frame")
-    X, p = alignment.in_order("X", X, about.features, about.named), len(about.features)
-    X = np.asarray(convert.array("X", X))
-    if X.ndim == 1:
-        X = X[:, None] if p == 1 else X[None]
-    if X.ndim not in (2, 3) or X.shape[-1] != p or (X.ndim == 3 and len(X) != size):
+    ordered, p = alignment.in_order("X", X, about.features, about.named), len(about.features)
+    rows = np.asarray(convert.array("X", ordered))
+    if rows.ndim == 1:
+        rows = rows[:, None] if p == 1 else rows[None]
+    if rows.ndim not in (2, 3) or rows.shape[-1] != p or (rows.ndim == 3 and len(rows) != size):
         raise ValueError(
-            f"X has shape {X.shape}, but the model has {p} columns besides any intercept"
+            f"X has shape {rows.shape}, but the model has {p} columns besides any intercept"
         )
-    return X if X.ndim == 3 else X[None], []
+    return rows if rows.ndim == 3 else rows[None], []

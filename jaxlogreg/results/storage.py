@@ -17,7 +17,7 @@ from jaxlogreg.inputs.outcomes import Outcome
 from jaxlogreg.kernels.estimates import Estimates
 from jaxlogreg.objective import logistic_loss
 from jaxlogreg.output.files import write_atomically
-from jaxlogreg.results.fits import Fit
+from jaxlogreg.results.quantities import Results
 from jaxlogreg.status import Status
 
 FORMAT, VERSION = "jaxlogreg model", 2
@@ -49,9 +49,11 @@ _NUMBERS = (
     *("cost", "loglik", "null_loglik", "saturated_loglik", "n_obs", "l2", *_COUNTS),
 )
 """The file's own list. A change to it, or to the tables above, needs a new version."""
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+"""What JSON of the wrong structure can raise while it is being restored."""
 
 
-def save(fit: Fit, path: str | PathLike[str]) -> None:
+def write(fit: Results, path: str | PathLike[str]) -> None:
     about, encoding, sums = fit.about, fit.about.encoding, fit.about.checksums
     if about.loss is not logistic_loss:
         raise ValueError(
@@ -71,19 +73,20 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         "checksums": sums and _plain([sums.rows, sums.outcome, *sums.columns]),
         "settings": {name: getattr(about, name) for name in _SETTINGS},
         "call": {name: getattr(about.call, name) for name in _CALL},
-        "design": (
-            encoding
-            and {
-                "terms": [[factor._asdict() for factor in term] for term in encoding.terms],
-                "term_of_column": encoding.term_of_column,
-                "levels": encoding.levels,
-                "transforms": _plain(encoding.state),
-            }
-        ),
+        "design": encoding and _design(encoding),
     }
     text = json.dumps(model | {"sha256": _checksum(model)}, indent=1, allow_nan=False)
     with write_atomically(path) as temporary:
         temporary.write_text(text + "\n")
+
+
+def _design(encoding: Encoding) -> dict[str, Any]:
+    return {
+        "terms": [[factor._asdict() for factor in term] for term in encoding.terms],
+        "term_of_column": encoding.term_of_column,
+        "levels": encoding.levels,
+        "transforms": _plain(encoding.state),
+    }
 
 
 def _null_vectors(estimates: Estimates) -> list[Any] | None:
@@ -95,8 +98,7 @@ def _null_vectors(estimates: Estimates) -> list[Any] | None:
     return _plain([[[j, vector[j]] for j in np.flatnonzero(vector)] for vector in vectors])
 
 
-def load(path: str | PathLike[str]) -> Fit:
-    """Read a model that `Fit.save` wrote. It predicts exactly as the original did."""
+def read(path: str | PathLike[str]) -> tuple[Estimates, ModelInfo]:
     try:
         model = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -113,20 +115,15 @@ def load(path: str | PathLike[str]) -> Fit:
         )
     try:
         stated = model.pop("sha256")
-        fit = _restore(_from_version_1(model) if version == 1 else model)
+        current = _from_version_1(model) if version == 1 else model
+        about = _restore_info(current)
+        estimates = _restore_estimates(current, len(about.names))
         if stated != _checksum(model):
             raise ValueError("its contents do not match its checksum")
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except _DAMAGE as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}") from None
-    return fit
+    return estimates, about
 
 
 def _from_version_1(model: dict[str, Any]) -> dict[str, Any]:
@@ -150,7 +147,7 @@ def _typed(values: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
     return {name: values[name] for name in types}
 
 
-def _restore(model: dict[str, Any]) -> Fit:
+def _restore_info(model: dict[str, Any]) -> ModelInfo:
     names, outcome = tuple(model["names"]), model["outcome"]
     check_coefficients(len(names))
     settings, sums = _typed(model["settings"], _SETTINGS), model["checksums"]
@@ -167,44 +164,41 @@ def _restore(model: dict[str, Any]) -> Fit:
         checksums=sums,
         **settings,
     )
-    if (design := model["design"]) is not None:
-        terms = [[Factor(**factor) for factor in term] for term in design["terms"]]
-        encoding = Encoding(
-            terms,
-            about.intercept,
-            design["levels"],
-            _rich(design["transforms"]),
-            list(about.features),
-            design["term_of_column"],
-        )
-        places = encoding.term_of_column
-        if places and (len(places) != len(about.features) or set(places) - set(range(len(terms)))):
-            raise ValueError("its columns do not match its terms")
-        if not all(
-            isinstance(name, str) for name in encoding.columns
-        ):  # this also checks each term
-            raise ValueError("a column's name is not text")
-        about = about._replace(encoding=encoding)
-    estimates = Estimates.blank(1, len(names))
+    if (design := model["design"]) is None:
+        return about
+    terms = [[Factor(**factor) for factor in term] for term in design["terms"]]
+    state, places = _rich(design["transforms"]), design["term_of_column"]
+    features = list(about.features)
+    encoding = Encoding(terms, about.intercept, design["levels"], state, features, places)
+    if places and (len(places) != len(features) or set(places) - set(range(len(terms)))):
+        raise ValueError("its columns do not match its terms")
+    # Listing the columns also refuses any term that a formula may not hold.
+    if not all(isinstance(name, str) for name in encoding.columns):
+        raise ValueError("a column's name is not text")
+    return about._replace(encoding=encoding)
+
+
+def _restore_estimates(model: dict[str, Any], d: int) -> Estimates:
+    estimates = Estimates.blank(1, d)
     estimates.status[0] = Status[model["status"]]
     for name in _NUMBERS:
         values, place = np.array(model[name], float), getattr(estimates, name)
         if values.shape != place.shape[1:]:
-            raise ValueError(f"{name} has shape {values.shape}, but there are {len(names)} names")
+            raise ValueError(f"{name} has shape {values.shape}, but there are {d} names")
         place[0] = values
         if name in _COUNTS and not (0 <= values < 2**53 or (np.isnan(values) and name != "n_iter")):
             raise ValueError(f"{name} is {values:g}, which is not a count")
     estimates.promoted[0] = 0  # the settings name the precision that finished the fit
     if model["null_space"]:
-        estimates.null_space = np.zeros((1, len(names), len(names)))
+        estimates.null_space = np.zeros((1, d, d))
         dropped = np.flatnonzero(estimates.aliased[0])
         for column, pairs in zip(dropped, model["null_space"], strict=True):
             for place, value in pairs:
                 estimates.null_space[0, place, column] = value
-    return Fit(estimates, about)
+    return estimates
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """As strict JSON. Non-finite numbers become text, and arrays and dicts are tagged."""
     if isinstance(value, np.ndarray) and value.ndim:
         return {"array": _plain(value.tolist())}
@@ -217,7 +211,8 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _rich(value: Any) -> Any:
+def _rich(value: object) -> Any:
+    """The inverse of `_plain`, for the state of a formula's transforms."""
     if isinstance(value, dict):
         return np.array(value["array"], float) if "array" in value else dict(_rich(value["items"]))
     return list(map(_rich, value)) if isinstance(value, list) else value
