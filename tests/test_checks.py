@@ -238,7 +238,7 @@ def test_keywords_reach_only_the_functions_that_take_them():
 
 
 def test_a_hessian_taken_in_blocks_is_the_same(monkeypatch):
-    monkeypatch.setattr("jaxlogreg.checks.autodiff.BLOCK", N)
+    monkeypatch.setattr("jaxlogreg.checks.functions.BLOCK", N)
     jlr.assert_derivatives(X, y, gradient, hessian)
 
 
@@ -300,3 +300,10 @@ def test_one_number_for_l2_spares_the_intercept_as_in_fit():
     assert jlr.check_derivatives(X, y, everywhere, l2=0.1).gradient.kinds == ("penalty",)
     assert jlr.check_derivatives(X[:, 1:], y, everywhere, l2=0.1).ok
     assert jlr.check_derivatives(X, y, l2=0.1).ok
+
+
+def test_our_own_functions_get_the_same_verdicts_when_passed_by_name():
+    ours = jlr.analytic.gradient, jlr.analytic.hessian, jlr.cost
+    named, default = jlr.check_derivatives(X, y, *ours, l2=0.1), jlr.check_derivatives(X, y, l2=0.1)
+    assert named.ok
+    assert str(named) == str(default)

@@ -7,23 +7,30 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from jaxlogreg.guards import alignment
 from jaxlogreg.inputs import convert
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.streamed import InMemory
+from jaxlogreg.inputs.model_info import ModelInfo
 
 TITLES = ("cost", "gradient", "Hessian")
+_LARGEST = 1e150  # a Hessian multiplies two values of X, and float64 ends near 1e308
 
 
-class Data:
+class CheckData:
     """Validated float64 copies of the input. `given` holds the keywords that the user passed."""
 
     def __init__(
-        self, X: Any, y: Any, weights: Any, offset: Any, l2: Any, names: Sequence[str] | None
+        self,
+        X: Any,
+        y: object,
+        extras: dict[str, object],
+        l2: ArrayLike | None,
+        names: Sequence[str] | None,
     ) -> None:
-        alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset})
+        """`extras` holds the weights and the offset."""
+        alignment.check_rows({"X": X, "y": y} | extras)
         l2 = alignment.in_order("l2", l2, alignment.column_labels(X))
         if names is None and convert.is_frame(X):
             names = alignment.column_labels(X) or list(X.columns)
@@ -35,26 +42,24 @@ class Data:
         self.y = np.array(convert.per_row("y", y, self.n), float)
         self.given: dict[str, Any] = {
             name: np.array(convert.per_row(name, value, self.n), float)
-            for name, value in (("weights", weights), ("offset", offset))
+            for name, value in extras.items()
             if value is not None
         }
-        if l2 is not None:
-            self.given["l2"] = _penalty(l2, self.d)
         self.weights = self.given.get("weights", np.ones(self.n))
         self.offset = self.given.get("offset", np.zeros(self.n))
-        self.l2 = self.given.get("l2", 0.0) * np.ones(self.d)
+        self.l2 = np.zeros(self.d)
+        if l2 is not None:
+            self.l2[:] = convert.per_fit("l2", l2, self.d, ())
+            self.given["l2"] = self.l2.copy() if np.ndim(l2) else float(self.l2[0])
         if not np.ndim(l2):
             # As in `fit`, one number penalises every coefficient but the intercept.
             self.l2[np.flatnonzero((self.X == 1).all(0))[:1]] = 0
 
-        rows = Rows(self.X[None], self.y[None], self.weights[None], self.offset[None], None, None)
-        if fault := convert.first_fault(InMemory(rows), self.names, None):
-            raise ValueError(fault)
-        if not 0 < self.weights.sum() < np.inf:
-            raise ValueError("weights are all zero, or their sum overflows")
+        arrays = self.X, self.y, self.weights, self.offset
+        convert.refuse_faults(convert.Dataset(*arrays, None, ModelInfo(self.names, False)))
         self.shares = self.weights / self.weights.sum()
         self.magnitudes = abs(self.X)
-        if self.magnitudes.max() > 1e150:
+        if self.magnitudes.max() > _LARGEST:
             raise ValueError("X has values beyond 1e150, whose products overflow: rescale it")
         size = np.sqrt(self.shares @ self.X**2)
         self.column_sizes = np.where(size > 0, size, 1)
@@ -96,8 +101,3 @@ def _names(names: Sequence[str] | None, d: int) -> tuple[str, ...]:
     if isinstance(names, str) or len(names) != d:
         raise ValueError(f"names must hold one name for each of the {d} columns of X")
     return tuple(map(str, names))
-
-
-def _penalty(l2: Any, d: int) -> float | np.ndarray:
-    values = convert.per_fit("l2", l2, d, ())
-    return values.copy() if np.ndim(l2) else float(values[0])

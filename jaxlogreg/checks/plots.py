@@ -1,61 +1,50 @@
 """Pictures of a derivative check."""
 
-import matplotlib.pyplot as plt
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from jaxlogreg.checks.report import DerivativeReport
+from jaxlogreg.checks.differences import Taylor
 from jaxlogreg.output.text import printable
+from jaxlogreg.plots.canvas import ROUNDING, axes
 
-MOST_LABELS = 25
+_MOST_LABELS = 25  # more would overlap
+_MOST_WRITTEN = 6  # the cells of more columns are too small to write their errors in
+_DARK = 1e-9  # from about here on, a cell's colour needs white text
 
 
-def error_map(report: DerivativeReport, ax: Axes | None) -> Axes:
-    ax = _axes(ax)
-    names = [_label(name) for name in report.names]
-    blocks, labels, captions = [], [], []
-    for title, check in report.derivatives.items():
-        if check.errors is not None:
-            blocks.append(np.atleast_2d(check.errors))
-            labels += ["gradient"] if check.errors.ndim == 1 else names
-            captions.append(f'{title} at "{check.shown_at}"')
+def error_map(
+    by_caption: Mapping[str, np.ndarray | None], names: Sequence[str], ax: Axes | None
+) -> Axes:
+    ax, names = axes(ax), [_shortened(printable(name)) for name in names]
+    blocks = {caption: block for caption, block in by_caption.items() if block is not None}
     if not blocks:
         return _nothing(ax)
-
-    errors = np.clip(np.nan_to_num(np.vstack(blocks), nan=1), 1e-16, 1)
-    image = ax.imshow(
-        errors, norm=LogNorm(1e-16, 1), cmap="magma_r", aspect="auto", interpolation="nearest"
-    )
+    labels = [name for b in blocks.values() for name in (["gradient"] if b.ndim == 1 else names)]
+    errors = np.vstack(list(blocks.values()))
+    shades, scale = np.clip(np.nan_to_num(errors, nan=1), ROUNDING, 1), LogNorm(ROUNDING, 1)
+    image = ax.imshow(shades, norm=scale, cmap="magma_r", aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label="relative error")
     if len(blocks) == 2:
         ax.axhline(0.5, color="tab:blue", linewidth=2)
-    every = -(-len(names) // MOST_LABELS)
+    every = -(-len(names) // _MOST_LABELS)
     columns, rows = range(0, len(names), every), range(0, len(labels), every)
     ax.set_xticks(columns, names[::every], rotation=45, ha="right", parse_math=False)
     ax.set_yticks(rows, labels[::every], parse_math=False)
-    if len(names) <= 6:
-        for (row, column), error in np.ndenumerate(np.vstack(blocks)):
-            colour = "white" if errors[row, column] > 1e-9 else "black"
-            ax.text(
-                column,
-                row,
-                f"{error:.0e}" if error else "0",
-                ha="center",
-                va="center",
-                color=colour,
-            )
-    ax.set_title("\n".join(captions), fontsize="medium")
+    if len(names) <= _MOST_WRITTEN:
+        for (row, column), error in np.ndenumerate(errors):
+            text = f"{error:.0e}" if error else "0"
+            colour = "white" if shades[row, column] > _DARK else "black"
+            ax.text(column, row, text, ha="center", va="center", color=colour)
+    ax.set_title("\n".join(blocks), fontsize="medium")
     return ax
 
 
-def taylor_slopes(report: DerivativeReport, ax: Axes | None) -> Axes:
-    ax = _axes(ax)
-    checks = report.derivatives | ({} if report.cost.ok else {"Autodiff": report.cost})
-    for title, check in checks.items():
-        if check.third_opinion is None:
-            continue
-        taylor = check.third_opinion.taylor
+def taylor_slopes(taylors: Mapping[str, Taylor], ax: Axes | None) -> Axes:
+    ax = axes(ax)
+    for title, taylor in taylors.items():
         visible = np.isfinite(taylor.remainders) & (taylor.remainders > 0)
         steps, remainders = taylor.steps[visible], taylor.remainders[visible]
         if not visible.any():
@@ -73,12 +62,7 @@ def taylor_slopes(report: DerivativeReport, ax: Axes | None) -> Axes:
     return ax
 
 
-def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
-
-
-def _label(name: str) -> str:
-    name = printable(name)
+def _shortened(name: str) -> str:
     return name if len(name) <= 24 else name[:23] + "…"
 
 

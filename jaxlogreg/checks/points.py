@@ -1,4 +1,4 @@
-"""Where to compare: seeded values of θ, scaled to the data."""
+"""Where to compare: seeded values of θ, scaled to the data so that they give chosen logits."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from jaxlogreg.checks.autodiff import Cost
-from jaxlogreg.checks.calls import EPS
-from jaxlogreg.checks.data import Data
-from jaxlogreg.checks.rounding import tail_error
+from jaxlogreg.checks.data import CheckData
+from jaxlogreg.checks.functions import Cost
+from jaxlogreg.checks.rounding import EPS, tail_error
+
+_RANK = 1e-9  # whitening would blow up the rounding error of a direction weaker than this
+_BESIDE = 0.01  # logits from the optimum, where a zero gradient would hide a wrong factor
+_OFF_ZERO = 1e-3  # the search starts here, as some forms of the loss have a wrong gradient at zero
+_QR_ROWS = 8192  # rows that are copied at a time
 
 
 class Zone(Enum):
@@ -25,8 +29,7 @@ class Point(NamedTuple):
     name: str
     theta: np.ndarray
     zone: Zone
-    reach: float
-    """The largest |z|."""
+    largest_logit: float
 
 
 def choose_points(cost: Cost, random: np.random.Generator) -> list[Point]:
@@ -64,7 +67,7 @@ def choose_points(cost: Cost, random: np.random.Generator) -> list[Point]:
         ("moderate", 2 * scaled, Zone.GENTLE),
         ("moderate, whitened", centre + 2.5 * white, Zone.GENTLE),
         ("typical", centre + typical, Zone.WIDE),
-        ("near the optimum", _near_optimum(cost, centre, basis) + 0.01 * other, Zone.WIDE),
+        ("near the optimum", _near_optimum(cost, centre, basis) + _BESIDE * other, Zone.WIDE),
         ("steep", -16 * unit(scaled), Zone.WIDE),
         ("saturated", saturated(other), Zone.SATURATED),
         ("saturated, mirrored", saturated(-other), Zone.SATURATED),
@@ -72,22 +75,19 @@ def choose_points(cost: Cost, random: np.random.Generator) -> list[Point]:
     ]
     if data.offset.any():
         candidates.insert(1, ("offset cancelled", centre, Zone.GENTLE))
-    return [
-        Point(name, theta, zone, float(abs(data.logits(theta)).max()))
-        for name, theta, zone in candidates
-    ]
+    return [Point(name, t, zone, float(abs(data.logits(t)).max())) for name, t, zone in candidates]
 
 
-def _whitening(data: Data) -> np.ndarray:
+def _whitening(data: CheckData) -> np.ndarray:
     """Columns B for which XB is orthonormal, less the directions that X does not determine."""
     sizes = np.hypot(data.column_sizes, 2 * np.sqrt(data.l2))
     factor = np.diag(2 * np.sqrt(data.l2) / sizes)
-    for start in range(0, data.n, 8192):
-        rows = slice(start, start + 8192)
+    for start in range(0, data.n, _QR_ROWS):
+        rows = slice(start, start + _QR_ROWS)
         block = data.X[rows] * np.sqrt(data.shares[rows, None]) / sizes
         factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
     _, values, vectors = np.linalg.svd(factor)
-    kept = values > 1e-9 * values[0]
+    kept = values > _RANK * values[0]
     if not kept.any():
         return np.eye(data.d)
     return vectors[kept].T / values[kept] / sizes[:, None]
@@ -102,8 +102,7 @@ def _near_optimum(cost: Cost, centre: np.ndarray, basis: np.ndarray) -> np.ndarr
         value, gradient = cost.value_and_gradient(centre + basis @ position)
         return value, gradient @ basis
 
-    # Not from zero, where some forms of the loss have a wrong gradient.
-    start = np.full(basis.shape[1], 1e-3)
+    start = np.full(basis.shape[1], _OFF_ZERO)
     found = minimize(
         objective,
         start,

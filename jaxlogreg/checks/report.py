@@ -4,16 +4,16 @@ import math
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.checks.differences import Taylor
 from jaxlogreg.checks.mistakes import Finding
+from jaxlogreg.hints import Axes
 from jaxlogreg.output.text import table
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+_WIDTH = 96
 
 
 class PointResult(NamedTuple):
@@ -60,7 +60,7 @@ class Check:
 
     def lines(self) -> Iterator[str]:
         for finding in self.findings:
-            yield _wrapped(finding.text)
+            yield textwrap.fill(finding.text, _WIDTH)
         yield from self._details()
         if self.third_opinion:
             claimed, measured, taylor = self.third_opinion
@@ -71,7 +71,7 @@ class Check:
             )
             yield f"Taylor slope {slope}; about {taylor.expected} or more is right."
         for note in self.notes:
-            yield _wrapped(f"Note: {note}")
+            yield textwrap.fill(f"Note: {note}", _WIDTH)
 
     def _details(self) -> Iterator[str]:
         yield from ()
@@ -131,17 +131,20 @@ class DerivativeReport:
         """Plain data for strict JSON: numbers that are not finite become None."""
         return _plain(self)
 
-    def plot_errors(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_errors(self, ax: "Axes | None" = None) -> Axes:
         """A heat map of each entry's error: the gradient in the first row, then the Hessian."""
         from jaxlogreg.checks.plots import error_map
 
-        return error_map(self, ax)
+        errors = {f'{title} at "{c.shown_at}"': c.errors for title, c in self.derivatives.items()}
+        return error_map(errors, self.names, ax)
 
-    def plot_taylor(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_taylor(self, ax: "Axes | None" = None) -> Axes:
         """Taylor remainders against the step, beside the slopes of right derivatives."""
         from jaxlogreg.checks.plots import taylor_slopes
 
-        return taylor_slopes(self, ax)
+        checks = self.derivatives | ({} if self.cost.ok else {"Autodiff": self.cost})
+        taylors = {title: c.third_opinion.taylor for title, c in checks.items() if c.third_opinion}
+        return taylor_slopes(taylors, ax)
 
     def _table_of_points(self) -> str:
         header = ["point", "max |z|"]
@@ -151,18 +154,12 @@ class DerivativeReport:
         for results in zip(*(check.points for check in self.derivatives.values()), strict=True):
             rows.append([results[0].name, f"{results[0].largest_logit:.3g}"])
             for result in results:
-                rows[-1] += [
-                    result.outcome,
-                    "" if math.isnan(result.error) else f"{result.error:.0e}",
-                ]
+                error = "" if math.isnan(result.error) else f"{result.error:.0e}"
+                rows[-1] += [result.outcome, error]
         return table(header, rows)
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 96)
-
-
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if is_dataclass(value):
         verdict = {"ok": value.ok} if isinstance(value, Check | DerivativeReport) else {}
         return verdict | {f.name: _plain(getattr(value, f.name)) for f in fields(value)}

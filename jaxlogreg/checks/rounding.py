@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from jaxlogreg.checks.calls import EPS
-from jaxlogreg.checks.data import Data, curvature, penalty_part, summed
+from jaxlogreg.checks.data import CheckData, curvature, penalty_part, summed
 
-TOLERANCE = 1e-11
+EPS = float(np.finfo(np.float64).eps)
+TOLERANCE = 1e-11  # far above the rounding of any sound formula, and far below any mistake
+ROUNDINGS = 8  # how many roundings one row's arithmetic is allowed
+ABOVE_NOISE = 10  # a finite difference counts if it is this many times its own error
+_UNDERFLOW_64, _UNDERFLOW_32 = 1e-250, 1e-30  # a term this small may have become zero on the way
+_MAY_CLIP, _CLIP_ERROR = 20, 1e-10  # formulas may clip logits beyond this, if h changes so little
 
 
 class Allowance(NamedTuple):
@@ -21,7 +25,7 @@ class Allowance(NamedTuple):
 
 
 def allowance(
-    data: Data, theta: np.ndarray, expected: np.ndarray, size: float, eps: float
+    data: CheckData, theta: np.ndarray, expected: np.ndarray, size: float, eps: float
 ) -> Allowance:
     """For the derivative `expected` of a cost about `size` times the mean logistic loss."""
     order, z = expected.ndim, data.logits(theta)
@@ -31,29 +35,29 @@ def allowance(
 
     terms = (1 - data.y) * expit(z) + data.y * expit(-z) if order == 1 else curvature(z)
     scale = np.fmax(total(terms) + abs(penalty_part(data.l2, theta, order)), abs(expected))
-    underflow = 1e-250 if eps == EPS else 1e-30
+    underflow = _UNDERFLOW_64 if eps == EPS else _UNDERFLOW_32
     tight = precision(data, eps) * scale + total(curvature(z) * drift(data, theta, eps) + underflow)
     return Allowance(scale, tight, tight + total(tail_error(z, data.y, eps)))
 
 
-def precision(data: Data, eps: float) -> float:
+def precision(data: CheckData, eps: float) -> float:
     """The relative error of a sum over rows, even if a plain loop adds them."""
-    return max(TOLERANCE, 32 * eps) + data.n * EPS
+    return max(TOLERANCE, 4 * ROUNDINGS * eps) + data.n * EPS
 
 
-def drift(data: Data, theta: np.ndarray, eps: float) -> np.ndarray:
+def drift(data: CheckData, theta: np.ndarray, eps: float) -> np.ndarray:
     """The rounding error of each logit, which is large where the terms of Xθ cancel."""
-    return 8 * eps * (data.magnitudes @ abs(theta) + abs(data.offset))
+    return ROUNDINGS * eps * (data.magnitudes @ abs(theta) + abs(data.offset))
 
 
-def cost_noise(data: Data, theta: np.ndarray, size: float, eps: float) -> float:
+def cost_noise(data: CheckData, theta: np.ndarray, size: float, eps: float) -> float:
     """The rounding error that J inherits from its rows."""
     errors = drift(data, theta, eps) + tail_error(data.logits(theta), data.y, eps)
     return size * float(data.shares @ errors)
 
 
 def extreme_logit(eps: float) -> float:
-    """From about here on, 1 − h may round to zero."""
+    """A fifth short of the logit at which 1 − h rounds to zero. Few digits are left here."""
     return -0.8 * float(np.log(eps))
 
 
@@ -63,6 +67,6 @@ def tail_error(z: np.ndarray, y: np.ndarray, eps: float) -> np.ndarray:
     Found by subtraction, that has a relative error of eps·exp(|z|) until it rounds to zero.
     Beyond there the formula is not finite, or else it never divided.
     """
-    divided = np.where(abs(z) < 2 - np.log(eps), np.minimum(8 * eps * np.exp(abs(z)), 4), 0)
-    clipped = np.where(abs(z) > 20, 1e-10, 0)
-    return 8 * eps + clipped + np.where(z > 0, 1 - y, y) * divided
+    error = ROUNDINGS * eps
+    divided = np.where(abs(z) < 2 - np.log(eps), np.minimum(error * np.exp(abs(z)), 4), 0)
+    return error + _CLIP_ERROR * (abs(z) > _MAY_CLIP) + np.where(z > 0, 1 - y, y) * divided
