@@ -19,11 +19,23 @@ def refuse_if_forked() -> None:
         )
 
 
+def _jax_has_started() -> bool:
+    """JAX tells only by refusing, from then on, to change its number of CPU devices."""
+    config = getattr(sys.modules.get("jax"), "config", None)
+    if config is None:
+        return False
+    devices = config.jax_num_cpu_devices
+    try:
+        config.update("jax_num_cpu_devices", abs(devices) + 1)
+    except RuntimeError:
+        return True
+    config.update("jax_num_cpu_devices", devices)
+    return False
+
+
 def _before_fork() -> None:
-    """Note whether JAX has started. No public function tells: those that could would start it."""
     global _started_before_fork
-    bridge = sys.modules.get("jax._src.xla_bridge")
-    _started_before_fork = bridge is not None and bridge.backends_are_initialized()
+    _started_before_fork = _jax_has_started()
 
 
 def _in_child() -> None:
