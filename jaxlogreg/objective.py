@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from numpy.typing import ArrayLike
 
 from jaxlogreg.guards.cost_inputs import checked
 
@@ -45,13 +46,14 @@ def cost_with(
     y: Array,
     weights: Array | None,
     offset: Array | None,
-    l2: Any,
+    l2: Array | float,
+    may_be_undefined: bool = False,
 ) -> Float[Array, ""]:
     """J for any row loss."""
     z = jnp.matmul(X, theta, precision="highest")
     z, y = z if offset is None else z + offset, y.astype(z.dtype)
     losses = jax.vmap(loss)(z, y)
-    if weights is not None and loss is not logistic_loss:
+    if weights is not None and may_be_undefined:
         # A user's loss need not be defined on a row of no weight. Such a row then passes on neither
         # a value nor a derivative.
         counts = (weights != 0) | jnp.isfinite(losses)
@@ -60,9 +62,9 @@ def cost_with(
     return jnp.average(losses, weights=weights) + jnp.sum(l2 * theta**2) / 2
 
 
-def add_intercept(X: Any) -> Any:
+def add_intercept(X: ArrayLike) -> Any:
     """X with a first column of ones. X is (n,), (n, d) or a stack (..., n, d)."""
     xp: Any = jnp if isinstance(X, jax.Array) else np
-    X = xp.asarray(X)
-    X = X[:, None] if X.ndim == 1 else X
-    return xp.concatenate([xp.ones((*X.shape[:-1], 1), X.dtype), X], axis=-1)
+    columns = xp.asarray(X)
+    columns = columns[:, None] if columns.ndim == 1 else columns
+    return xp.concatenate([xp.ones((*columns.shape[:-1], 1), columns.dtype), columns], axis=-1)

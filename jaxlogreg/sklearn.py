@@ -67,11 +67,11 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         total = len(y) if weights is None else float(weights.sum(dtype=float))
         l2 = 1 / (self.C * total) if total > 0 else 0.0
         data = convert.dataset(X, labels, weights, intercept=self.fit_intercept)
-        plan, penalty, _ = read_options(
+        options, penalty, _ = read_options(
             data.about, None, l2, None, tol=self.tol, max_iter=self.max_iter
         )
-        source, device = placement.one_source(data, plan, [], chosen=False)
-        about = describe(data.about, plan, device, weights is not None)
+        source, device = placement.one_source(data, options, [], chosen=False)
+        about = describe(data.about, options, device, weights is not None)
         about = about._replace(
             names=(
                 *about.names[: about.intercept],
@@ -80,7 +80,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             outcome=about.outcome._replace(labels=tuple(self.classes_.tolist())),
             call=about.call._replace(allows_firth=False, estimator=True),
         )
-        self.result_ = single.fit_source(source, plan, penalty, None, about)
+        self.result_ = single.fit_source(source, options, penalty, None, about)
         coef = _finite_coefficients(self.result_, data)
         self.intercept_ = coef[:1] if self.fit_intercept else np.zeros(1)
         self.coef_ = coef[None, int(self.fit_intercept) :]

@@ -1,6 +1,11 @@
 """The verdict that every fit carries."""
 
 from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.hints import AnyArray
 
 
 class Status(IntEnum):
@@ -22,6 +27,20 @@ class Status(IntEnum):
 
     def __repr__(self) -> str:
         return f"Status.{self.name}"
+
+
+def verdict(
+    valid: "AnyArray | np.bool",
+    reached: "AnyArray | np.bool",
+    separated: "AnyArray | np.bool | bool" = False,
+    rank_deficient: "AnyArray | np.bool | bool" = False,
+) -> Any:
+    """Each fit's `Status` value, from what is known of it. No other code chooses one."""
+    where = reached.__array_namespace__().where
+    status = where(rank_deficient, Status.RANK_DEFICIENT.value, Status.CONVERGED.value)
+    status = where(reached, status, Status.NOT_CONVERGED.value)
+    status = where(separated, Status.SEPARATED.value, status)  # a proof, reached or not
+    return where(valid, status, Status.INVALID.value)
 
 
 class FitWarning(UserWarning):

@@ -19,7 +19,7 @@ from oracles import assert_same_fit, glm, quiet, simulate, with_ones
 from scipy.special import expit
 
 import jaxlogreg as jlr
-from jaxlogreg.sources import packing
+from jaxlogreg.sources import stacked
 
 X, y = simulate(0, 200, 2)
 A = with_ones(X)
@@ -131,7 +131,7 @@ def test_wide_fits_match_statsmodels(n, p):
 @pytest.mark.parametrize(("n", "p"), [(200, 2), (1500, 20)])
 def test_an_ordinary_fit_is_one_compiled_call_from_a_good_start(n, p):
     data = simulate(5, n, p)
-    with mock.patch.object(packing, "fit_tiles", wraps=packing.fit_tiles) as kernel:
+    with mock.patch.object(stacked, "fit_tiles", wraps=stacked.fit_tiles) as kernel:
         fit = jlr.fit(*data)
     assert kernel.call_count == 1
     assert fit.n_iter < jlr.fit(*data, history=True).n_iter

@@ -9,11 +9,12 @@ import pytest
 from oracles import assert_same_fit, simulate
 
 import jaxlogreg as jlr
-from jaxlogreg.designs.sweep import Block
+from jaxlogreg.core.records import Start
+from jaxlogreg.core.sums import Block, Method
+from jaxlogreg.designs.dense import Dense
 from jaxlogreg.kernels import mosaic
 from jaxlogreg.kernels.devices import fit_stack
-from jaxlogreg.kernels.estimates import Start
-from jaxlogreg.model.routes import Method
+from jaxlogreg.kernels.packing import pack_start
 from jaxlogreg.sources.on_device import KERNEL_SWITCH
 
 X, y = simulate(0, 130, 6, 3)
@@ -55,7 +56,7 @@ def test_the_kernels_arithmetic():
 @needs_mosaic
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_whole_fit_with_the_kernel_lowers_for_cuda(dtype):
-    start = Start.of(1, 4, 1e-8, 12).data
+    start = pack_start(Start(1e-8, 12), 4)
     with jax.enable_x64(True):
         traced = fit_stack.trace(
             X, (y, None, None), None, start, 130, True, Method(), np.dtype(dtype), mosaic.sweeper
@@ -70,7 +71,7 @@ def test_the_kernel_gives_the_sums_of_j():
         module = pytest.importorskip("jax._src.pallas.mosaic_gpu.interpret.params")
         interpret = module.InterpretGPUParams()
     with jax.enable_x64(True):
-        block = Block(None, *map(jnp.asarray, (X.mT, y, WEIGHTS, OFFSET)))
+        block = Block(Dense(jnp.asarray(X.mT)), *map(jnp.asarray, (y, WEIGHTS, OFFSET)))
         sweep = jax.jit(partial(mosaic.sweeper(Method(), block, interpret), exact=True))
         sums = jax.device_get(sweep(THETA.T))
         value, gradient, hessian = expected()

@@ -14,9 +14,10 @@ import pytest
 from oracles import glm, simulate
 
 import jaxlogreg as jlr
-from jaxlogreg.core import inverse
-from jaxlogreg.designs.sweep import Block
-from jaxlogreg.model import routes
+from jaxlogreg.core import directions
+from jaxlogreg.core.sums import Block, Method, block_sums
+from jaxlogreg.designs.dense import Dense
+from jaxlogreg.model.penalties import FIRTH
 from jaxlogreg.runtime import compiling
 
 WATCHDOG_SECONDS = 600
@@ -126,16 +127,16 @@ with ThreadPoolExecutor(10) as pool:
 
 def firth_sums(X):
     ones = np.ones(X[:, 0].shape)
-    block = Block(None, X, ones, ones, 0 * ones)
-    return routes.block_sums(routes.Method(firth=True), block, 0 * X[..., 0].T)
+    block = Block(Dense(X), ones, ones, 0 * ones)
+    return block_sums(Method(penalty=FIRTH), block, 0 * X[..., 0].T)
 
 
 @pytest.mark.parametrize(
     ("function", "shape"),
     [
-        (inverse.positive_definite, (130, 130, 4)),
-        (inverse.absolute, (5, 5, 4)),
-        (inverse.general, (5, 5, 4)),
+        (lambda H: directions.Cholesky().direction(H, H[0]), (130, 130, 4)),
+        (lambda H: directions.AbsoluteEigenvalues().direction(H, H[0]), (5, 5, 4)),
+        (lambda H: directions.LU().direction(H, H[0]), (5, 5, 4)),
         (firth_sums, (4, 130, 200)),
         (jax.vmap(jax.grad(lambda X: jlr.core.fit(X, X[:, 0] > 0).coef[0])), (4, 20, 3)),
         (jax.vmap(jax.jacfwd(lambda a: jlr.core.newton(lambda x: a @ x**2, a).coef)), (4, 3)),

@@ -6,9 +6,11 @@ import pytest
 from oracles import simulate, with_ones
 
 import jaxlogreg as jlr
-from jaxlogreg.designs.sweep import Block
+from jaxlogreg.core.sums import ROUTES, Block, Method, block_sums
+from jaxlogreg.designs.dense import Dense
+from jaxlogreg.designs.shared import Shared
 from jaxlogreg.kernels import windows
-from jaxlogreg.model import routes
+from jaxlogreg.kernels.devices import ROWS, sharded_sums
 
 EPS = np.finfo(float).eps
 AUTODIFF = [jlr.cost, jax.jit(jax.grad(jlr.cost)), jax.jit(jax.hessian(jlr.cost))]
@@ -48,16 +50,12 @@ def test_a_column_of_labels_is_refused_rather_than_broadcast():
 
 def sweeps(A, y, w, offset, theta):
     """Every way of summing a block, for the columns A = [1, X]."""
-    from jaxlogreg.kernels.devices import ROWS, sharded_sums
-
     outcomes, column = (y[None], w[None], offset[None]), theta[:, None]
-    for route in routes.ROUTES:
-        yield routes.block_sums(
-            routes.Method(route=route), Block(None, A.T[None], *outcomes), column
-        )
-    method, raw, centre = routes.Method(), windows.RawBlock(A[:, 1:], y, w, offset), 0 * theta[1:]
-    yield routes.block_sums(method, Block(A.T, None, *outcomes), column)
-    yield routes.block_sums(method, Block(A.T[:-1], A.T[None, -1:], *outcomes), column)
+    for route in ROUTES:
+        yield block_sums(Method(route=route), Block(Dense(A.T[None]), *outcomes), column)
+    method, raw, centre = Method(), windows.RawBlock(A[:, 1:], y, w, offset), 0 * theta[1:]
+    for design in (Shared(A.T), Shared(A.T[:-1], Dense(A.T[None, -1:]))):
+        yield block_sums(method, Block(design, *outcomes), column)
     yield windows.raw_sums(method, True, raw, theta, centre)
     mesh = jax.sharding.Mesh(np.array(jax.devices()), (ROWS,))
     yield sharded_sums(raw, theta, centre, mesh, 7, method, True)
@@ -73,13 +71,13 @@ def test_every_sweep_gives_the_gradient_and_hessian_of_j(p):
         value, gradient, hessian = (np.asarray(f(jnp.asarray(theta), *data)) for f in AUTODIFF)
         results = jax.jit(lambda *a: list(sweeps(*a)))(*data, theta)
         raw = windows.RawBlock(*map(jnp.asarray, (X, *data[1:])))
-        quick = windows.raw_sums(routes.Method(), False, raw, jnp.asarray(theta), jnp.zeros(p))
+        quick = windows.raw_sums(Method(), False, raw, jnp.asarray(theta), jnp.zeros(p))
     total = data[2].sum()
     np.testing.assert_allclose(np.asarray(quick) / total, gradient, atol=1e-13)
     for sums in jax.device_get(results):
         np.testing.assert_allclose(sums.loss / total, value, rtol=1e-13)
         np.testing.assert_allclose(sums.derivatives[0] / total, [*hessian, gradient], atol=1e-12)
-        np.testing.assert_allclose(sums.reach[0], abs(data[0]).max(0))
+        np.testing.assert_allclose(sums.column_bounds[0], abs(data[0]).max(0))
 
 
 @pytest.mark.parametrize("function", [jlr.cost, jlr.analytic.gradient, jlr.analytic.hessian])

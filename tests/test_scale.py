@@ -11,8 +11,8 @@ import pytest
 from oracles import assert_same_fit, quiet, simulate
 
 import jaxlogreg as jlr
+from jaxlogreg.core.sums import Method
 from jaxlogreg.kernels.devices import sharded_sums
-from jaxlogreg.model.routes import Method
 from jaxlogreg.sources import on_device
 from jaxlogreg.sources.sharded import Sharded
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxlogreg.core.sums import ROUTES
 from jaxlogreg.inference import common
-from jaxlogreg.model.routes import ROUTES
 from jaxlogreg.output.text import table
 from jaxlogreg.results.advice import trouble
 from jaxlogreg.results.fits import Fit

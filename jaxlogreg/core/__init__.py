@@ -3,6 +3,7 @@
 `fit` and `newton` compose with the caller's jit, vmap, grad and jacfwd.
 """
 
-from jaxlogreg.core.differentiable import Solution, fit, newton
+from jaxlogreg.core.differentiable import fit
+from jaxlogreg.core.minimise import Solution, newton
 
 __all__ = ["Solution", "fit", "newton"]

@@ -9,6 +9,8 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+_LARGEST_RATE = 1e30  # it and its reciprocal keep a rate finite and non-zero in float32
+
 
 class Descent(NamedTuple):
     theta: Float[Array, " d"]
@@ -41,7 +43,7 @@ def descend(
     start: Descent,
     optimizer: optax.GradientTransformation,
     arrived: Callable[[Descent], Array],
-    until: Any,
+    until: int,
     entries: int,
 ) -> tuple[Descent, Float[Array, "entries 1+d"]]:
     """Step until `arrived`, or until `n_iter` reaches `until`. Also gives [J, *θ] after each."""
@@ -66,14 +68,19 @@ def safe_steps() -> optax.GradientTransformationExtraArgs:
     working after J has stopped resolving.
     """
 
-    def update(gradient: Any, rate: Any, theta: Any = None, *, value_fn: Any, **_: Any) -> Any:
+    def update(
+        gradient: Array, rate: Array, theta: Array, *, value_fn: Callable, **_: object
+    ) -> Any:
         def overshoots(rate: Array) -> Array:
             slope = jax.jvp(value_fn, (theta - rate * gradient,), (gradient,))[1]
-            return ~(slope >= 0) & (rate > 1e-30)
+            return ~(slope >= 0) & (rate > 1 / _LARGEST_RATE)
 
-        rate = lax.while_loop(overshoots, lambda rate: rate / 2, jnp.minimum(2 * rate, 1e30))
+        rate = lax.while_loop(
+            overshoots, lambda rate: rate / 2, jnp.minimum(2 * rate, _LARGEST_RATE)
+        )
         return -rate * gradient, rate
 
     return optax.GradientTransformationExtraArgs(
-        lambda theta: jnp.full((), 0.5, theta.dtype), update
+        lambda theta: jnp.full((), 0.5, theta.dtype),
+        update,  # type: ignore[arg-type]
     )

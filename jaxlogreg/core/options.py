@@ -1,46 +1,45 @@
-"""The settings of a call."""
+"""The checked settings of a call, as the solver takes them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxlogreg.model.routes import Method
-from jaxlogreg.objective import logistic_loss
+from jaxlogreg.core.records import Estimates
+from jaxlogreg.core.sums import Method
 
-MOST_STEPS = 1000
-"""Newton's default budget. A far outlier takes about two steps for each digit of its size."""
+
+class Algorithm(StrEnum):
+    """Model files store these values."""
+
+    NEWTON = "newton"
+    DESCENT = "gradient descent"
+    OWN_DERIVATIVES = "your own derivatives"
+
+
+class FitOptions(NamedTuple):
+    intercept: bool
+    method: Method
+    dtype: np.dtype
+    tol: float
+    careful_tol: float
+    """The tolerance for degenerate fits, which are always finished in float64."""
+    max_iter: int
+    has_offset: bool
+    history: bool = False
+    warm_start: bool = False
+    """Whether something cheaper than true Newton steps may supply the start."""
+    algorithm: Algorithm = Algorithm.NEWTON
+    iterate: Callable[..., Estimates] | None = None
+    """Finds the last iterates, if the algorithm is not ours. Our test then judges them."""
+    cov: str = "classical"
+    weight_kind: str | None = None
+    null_fit: bool = False
+    """Whether the null model has no closed form, and needs a fit of its own."""
 
 
 def is_sampled(weight_kind: str | None, cov: str, uneven_weights: np.ndarray) -> np.ndarray:
     """Whether each fit's weights are sampling weights, rather than counts."""
     inferred = weight_kind is None and cov != "classical"
     return (uneven_weights > 0) & inferred | (weight_kind == "sampling")
-
-
-class FitOptions(NamedTuple):
-    """Validated options, with the defaults filled in."""
-
-    intercept: bool
-    method: Method
-    dtype: Any
-    tol: float
-    careful_tol: float
-    """The tolerance of the second look, which always works in float64."""
-    max_iter: int
-    has_offset: bool
-    history: bool = False
-    shortcut: bool = False
-    """Whether something other than true Newton steps may supply the start."""
-    solver: str = "newton"
-    """Or "gradient descent", or "your own derivatives", as messages call them."""
-    iterate: Callable[..., Any] | None = None
-    """Gradient descent or the user's own Newton loop, in place of ours."""
-    cov: str = "classical"
-    weight_kind: str | None = None
-    null_fit: bool = False
-    """Whether the null model has no closed form, and needs a fit of its own."""
-
-    @property
-    def logistic(self) -> bool:
-        return self.method.loss is logistic_loss

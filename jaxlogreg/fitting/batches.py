@@ -41,8 +41,8 @@ class Stack(NamedTuple):
     def work(self) -> int:
         return self.size * self.rows.y.shape[1] * (self.rows.width + 4) ** 2
 
-    def jobs(self, plan: FitOptions, devices: list[jax.Device]) -> Iterator[Job]:
-        return self._host_jobs(plan) if devices == [host()] else self._device_jobs(devices)
+    def jobs(self, options: FitOptions, devices: list[jax.Device]) -> Iterator[Job]:
+        return self._host_jobs(options) if devices == [host()] else self._device_jobs(devices)
 
     def portions(self) -> Iterator[tuple[Any, Rows]]:
         """The datasets' places and rows, in host memory and in groups of bounded size."""
@@ -60,16 +60,18 @@ class Stack(NamedTuple):
         each = (None if a is None else np.broadcast_to(np.asarray(a), shape) for a in self.rows[1:])
         return Rows(np.asarray(self.rows.X), *each)  # type: ignore[arg-type]
 
-    def _host_jobs(self, plan: FitOptions) -> Iterator[Job]:
+    def _host_jobs(self, options: FitOptions) -> Iterator[Job]:
         rows, size, (n, p) = self._broadcast(), self.size, (self.rows.y.shape[1], self.rows.width)
-        shared = shares_design(rows, plan.method) and plan.iterate is None
-        large = not shared and placement.is_large(n, p, plan)
-        tiles = tiling(size, n, p + plan.intercept, shared, plan.method.firth)
+        shared = shares_design(rows, options.method) and options.iterate is None
+        large = not shared and placement.is_large(n, p, options)
+        tiles = tiling(
+            size, n, p + options.intercept, shared, options.method.penalty.needs_all_rows
+        )
         rounds = -(-size // (tiles.capacity(n) * CORES))
         most = 1 if large else tiles.fits * -(-size // (tiles.fits * rounds * CORES))
         if not large and size * n < _NOT_WORTH_THREADS:
             most = size
-        if plan.iterate is not None:
+        if options.iterate is not None:
             most = max(BUFFER // (n * (p + 4)), 1)
 
         def source(part: slice) -> Source:
@@ -77,7 +79,9 @@ class Stack(NamedTuple):
             if large and taken.last_column is not None:
                 taken = taken._replace(X=taken.columns(False).mT, last_column=None)
             return (
-                placement.host_source(taken, size, plan) if large else Stacked(taken, size, shared)
+                placement.host_source(taken, size, options)
+                if large
+                else Stacked(taken, size, shared)
             )
 
         for first in range(0, size, most):
@@ -142,18 +146,18 @@ class Ragged(NamedTuple):
     def work(self) -> int:
         return 0
 
-    def jobs(self, plan: FitOptions, devices: list[jax.Device]) -> Iterator[Job]:
+    def jobs(self, options: FitOptions, devices: list[jax.Device]) -> Iterator[Job]:
         def source(datasets: np.ndarray, starts: np.ndarray, device: jax.Device) -> Source:
             rows = self._padded(datasets, starts)
             return (
-                placement.host_source(rows, 0, plan)
+                placement.host_source(rows, 0, options)
                 if device == host()
                 else OnDevice(rows, device, len(datasets))
             )
 
         for (datasets, starts), device in zip(self._buckets(), cycle(devices)):
             large = len(datasets) == 1 and placement.is_large(
-                self.lengths[datasets[0]], self.rows.width, plan
+                self.lengths[datasets[0]], self.rows.width, options
             )
             yield Job(datasets, partial(source, datasets, starts, device), large)
 

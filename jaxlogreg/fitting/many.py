@@ -8,16 +8,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg.core.options import FitOptions
+from jaxlogreg.core.options import Algorithm, FitOptions
+from jaxlogreg.core.records import Estimates
 from jaxlogreg.fitting import batches, placement
 from jaxlogreg.fitting.batches import Job, Ragged, Stack
-from jaxlogreg.fitting.options import describe, read_options
+from jaxlogreg.fitting.options import DEFAULT, describe, read_options
 from jaxlogreg.guards import alignment
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.checksums import checksums
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome, declared_event, encode_outcome
-from jaxlogreg.kernels.estimates import Estimates
 from jaxlogreg.output.progress import progress
 from jaxlogreg.results import summary
 from jaxlogreg.results.fits import Fits, without_misnamed
@@ -34,8 +34,8 @@ def fit_many(
     weights: Any = None,
     offset: Any = None,
     *,
-    intercept: bool = True,
-    l2: Any = 0.0,
+    intercept: bool = DEFAULT.intercept,
+    l2: Any = DEFAULT.l2,
     init: Any = None,
     cluster: Any = None,
     event: Any = None,
@@ -111,7 +111,7 @@ def fit_batch(
 ) -> Fits:
     """Check the options and fit, without warning. The last `held` coefficients stay at `init`."""
     options = dict(options)
-    l2, init = options.pop("l2", 0.0), options.pop("init", None)
+    l2, init = options.pop("l2", DEFAULT.l2), options.pop("init", None)
     device = options.pop("device", None)
     devices = placement.resolve(device, batch.rows.X)
     if placement.spans_processes(devices):
@@ -119,7 +119,7 @@ def fit_batch(
             "a batch runs within one process: give each its own datasets, and"
             " device=jax.local_devices()"
         )
-    plan, l2, init = read_options(
+    checked, l2, init = read_options(
         about,
         batch.size,
         l2,
@@ -129,42 +129,42 @@ def fit_batch(
         device=devices[0] if devices else None,
         **options,
     )
-    plan = plan._replace(
-        method=plan.method._replace(held=held), null_fit=plan.null_fit and null_fit
+    checked = checked._replace(
+        method=checked.method._replace(held=held), null_fit=checked.null_fit and null_fit
     )
     devices = placement.for_options(
-        plan, devices or placement.by_work(batch.work, 0), device is not None
+        checked, devices or placement.by_work(batch.work, 0), device is not None
     )
-    estimates = run_jobs(batch, plan, l2, init, devices)
-    about = describe(about, plan, placement.name(devices), batch.rows.weights is not None)
+    estimates = run_jobs(batch, checked, l2, init, devices)
+    about = describe(about, checked, placement.name(devices), batch.rows.weights is not None)
     return Fits(without_misnamed(estimates, about), about)
 
 
 def run_jobs(
     batch: Stack | Ragged,
-    plan: FitOptions,
+    checked: FitOptions,
     l2: np.ndarray,
     init: np.ndarray | None,
     devices: list[jax.Device],
 ) -> Estimates:
     def solved(job: Job) -> Estimates:
         own = (a if a is None or len(a) == 1 else a[job.places] for a in (l2, init))
-        return solve(job.source(), plan, *own)  # type: ignore[arg-type]
+        return solve(job.source(), checked, *own)  # type: ignore[arg-type]
 
-    jobs = list(batch.jobs(plan, devices))
+    jobs = list(batch.jobs(checked, devices))
     if len(jobs) == 1 and isinstance(batch, Stack):
         return solved(jobs[0])
-    out = Estimates.blank(batch.size, batch.rows.width + plan.intercept, plan.history)
+    out = Estimates.blank(batch.size, batch.rows.width + checked.intercept, checked.history)
 
     # Users' own functions need not be thread-safe.
-    threaded = plan.solver != "your own derivatives"
+    threaded = checked.algorithm != Algorithm.OWN_DERIVATIVES
     together = [job for job in jobs if threaded and not job.large]
     alone = [job for job in jobs if job.large or not threaded]
     with progress(batch.size) as advance:
         results = chain(parallel(solved, together), map(solved, alone))
         for job, part in zip(together + alone, results, strict=True):
             out.put(job.places, part)
-            advance(len(part.data))
+            advance(part.size)
     return out
 
 

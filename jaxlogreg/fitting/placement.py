@@ -1,16 +1,17 @@
 """Chooses the device, and the source that suits the data's size and whereabouts."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
-from jaxlogreg.core.options import FitOptions
+from jaxlogreg.core.options import Algorithm, FitOptions
 from jaxlogreg.inputs.convert import Dataset, on_host
+from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.runtime.scope import host
 from jaxlogreg.sources import processes
 from jaxlogreg.sources.chunked import Mapped
@@ -22,12 +23,13 @@ from jaxlogreg.sources.stacked import Stacked
 from jaxlogreg.sources.streamed import InMemory
 
 Devices = list[jax.Device]
+Choice: TypeAlias = "str | jax.Device | Sequence[jax.Device] | None"
 
 # Multiply-adds in one sweep, from which a GPU is expected to repay the transfer.
 _WORTH_A_GPU = 2**30
 
 
-def resolve(device: Any, X: Any) -> Devices:
+def resolve(device: Choice, X: Any) -> Devices:
     """The devices asked for, or else those that hold X. Empty means that the choice is ours."""
     if device is None:
         if isinstance(X, np.ndarray | jax.core.Tracer) or on_host(X):
@@ -67,21 +69,27 @@ def name(devices: Devices) -> str:
     return devices[0].device_kind + (f" × {len(devices)}" if len(devices) > 1 else "")
 
 
-def host_only(plan: FitOptions) -> str | None:
+def host_only(options: FitOptions) -> str | None:
     """The option, if any, that needs all of a dataset's rows in this process's memory."""
-    if plan.method.firth:
-        return "firth"
-    if plan.iterate is not None:
-        return plan.solver
-    return "cluster" if plan.cov == "cluster" else None
+    if options.method.penalty.needs_all_rows:
+        return options.method.penalty.name
+    if options.iterate is not None:
+        return options.algorithm.value
+    return "cluster" if options.cov == "cluster" else None
 
 
-def for_options(plan: FitOptions, devices: Devices, chosen: bool) -> Devices:
+def _needs_one_block(options: FitOptions) -> bool:
+    return options.method.penalty.needs_all_rows or options.iterate is not None
+
+
+def for_options(options: FitOptions, devices: Devices, chosen: bool) -> Devices:
     """The devices, once options that only the host serves have had their say."""
-    if (option := host_only(plan)) is None:
+    if (option := host_only(options)) is None:
         return devices
     # Descent puts itself on the one device that it is given.
-    if len(devices) > 1 or (chosen and devices != [host()] and option != "gradient descent"):
+    if len(devices) > 1 or (
+        chosen and devices != [host()] and options.algorithm != Algorithm.DESCENT
+    ):
         raise ValueError(
             f"{option} cannot run on {name(devices)}: pass the data as NumPy arrays, and leave"
             " device out"
@@ -89,33 +97,33 @@ def for_options(plan: FitOptions, devices: Devices, chosen: bool) -> Devices:
     return [host()]
 
 
-def host_source(rows: Rows, batch: int, plan: FitOptions) -> Source:
+def host_source(rows: Rows, batch: int, options: FitOptions) -> Source:
     """Tiles for datasets that fit a buffer, and windows for one that does not."""
     return (
         InMemory(rows)
-        if len(rows.y) == 1 and is_large(rows.y.shape[1], rows.width, plan)
+        if len(rows.y) == 1 and is_large(rows.y.shape[1], rows.width, options)
         else Stacked(rows, batch)
     )
 
 
-def is_large(n: int, p: int, plan: FitOptions) -> bool:
-    if plan.method.firth or plan.iterate is not None:
-        return False
-    return (n + 1024) * (p + 4) > BUFFER
+def is_large(n: int, p: int, options: FitOptions) -> bool:
+    return not _needs_one_block(options) and (n + 1024) * (p + 4) > BUFFER
 
 
 def one_source(
-    data: Dataset, plan: FitOptions, devices: Devices, chosen: bool
+    data: Dataset, options: FitOptions, devices: Devices, chosen: bool
 ) -> tuple[Source, str]:
     """The source for one fit, and the name of its device."""
     n, p = data.X.shape
     mapped = isinstance(data.X, np.memmap) and data.X.size > BUFFER
-    if mapped and (option := host_only(plan)) and option != "cluster":
-        raise ValueError(f"{option} needs X in memory, not a memmap: pass numpy.array(X)")
+    if mapped and _needs_one_block(options):
+        raise ValueError(
+            f"{host_only(options)} needs X in memory, not a memmap: pass numpy.array(X)"
+        )
     place = devices or (
-        [host()] if mapped or host_only(plan) else by_work(n * p * p, data.X.nbytes)
+        [host()] if mapped or host_only(options) else by_work(n * p * p, data.X.nbytes)
     )
-    devices = for_options(plan, place, chosen)
+    devices = for_options(options, place, chosen)
     local = [device for device in devices if device.process_index == host().process_index]
     whole = not getattr(data.X, "is_fully_addressable", True)
     source: Any
@@ -124,13 +132,13 @@ def one_source(
             source = Mapped(data.rows(), data.X)
         else:
             source = (
-                InMemory(data.rows()) if len(devices) > 1 else host_source(data.rows(), 1, plan)
+                InMemory(data.rows()) if len(devices) > 1 else host_source(data.rows(), 1, options)
             )
     else:
         source = Sharded.of(data.X, data.y, data.weights, data.offset, devices if whole else local)
     if spans_processes(devices):
         source = processes.Joined(source, summed_already=whole)
-    return source, name(place if plan.solver == "gradient descent" else devices)
+    return source, name(place if options.algorithm == Algorithm.DESCENT else devices)
 
 
 def together(devices: Devices) -> AbstractContextManager[Callable[..., None]]:
@@ -146,12 +154,14 @@ def together(devices: Devices) -> AbstractContextManager[Callable[..., None]]:
 def _together() -> Iterator[Callable[..., None]]:
     model = []
 
-    def agree(about: Any, plan: FitOptions, l2: np.ndarray, init: np.ndarray | None) -> None:
+    def agree(
+        about: ModelInfo, options: FitOptions, l2: np.ndarray, init: np.ndarray | None
+    ) -> None:
         # Functions print with their addresses, which differ between processes.
         settings = (
             about.names,
             about.outcome.labels[1],
-            plan,
+            options,
             l2.tolist(),
             init is None or init.tolist(),
         )

@@ -1,16 +1,18 @@
 """`fit`: one model, with its verdict."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from jaxlogreg.core.options import FitOptions
 from jaxlogreg.fitting import placement
-from jaxlogreg.fitting.options import describe, make_plan, read_options
+from jaxlogreg.fitting.options import DEFAULT, Derivatives, describe, read_options
+from jaxlogreg.hints import Column, Data, Formula
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
-from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.objective import Loss
 from jaxlogreg.results import advice
 from jaxlogreg.results.fits import Fit, without_misnamed
 from jaxlogreg.solver.solve import solve
@@ -19,33 +21,36 @@ from jaxlogreg.sources.stacked import Stacked
 from jaxlogreg.sources.streamed import InMemory
 from jaxlogreg.status import FitWarning, Status
 
+if TYPE_CHECKING:
+    import optax
+
 
 def fit(
-    X: Any,
-    y: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    X: "Data | Formula",
+    y: "Data | None" = None,
+    weights: Column = None,
+    offset: Column = None,
     *,
-    data: Any = None,
-    weight_kind: str | None = None,
-    intercept: bool = True,
-    l2: float = 0.0,
-    firth: bool = False,
-    loss: Loss = logistic_loss,
-    solver: str = "newton",
-    derivatives: Any = "rowwise",
-    learning_rate: float | None = None,
-    optimizer: Any = None,
-    init: Any = None,
-    max_iter: int | None = None,
-    tol: float | None = None,
-    line_search: bool = True,
-    history: bool = False,
-    cov: str = "classical",
-    cluster: Any = None,
-    event: Any = None,
-    dtype: Any = "float64",
-    device: Any = None,
+    data: "Data | None" = None,
+    weight_kind: str | None = DEFAULT.weight_kind,
+    intercept: bool = DEFAULT.intercept,
+    l2: float = DEFAULT.l2,
+    firth: bool = DEFAULT.firth,
+    loss: Loss = DEFAULT.loss,
+    solver: str = DEFAULT.solver,
+    derivatives: Derivatives = DEFAULT.derivatives,
+    learning_rate: float | None = DEFAULT.learning_rate,
+    optimizer: "optax.GradientTransformation | None" = DEFAULT.optimizer,
+    init: "ArrayLike | None" = None,
+    max_iter: int | None = DEFAULT.max_iter,
+    tol: float | None = DEFAULT.tol,
+    line_search: bool = DEFAULT.line_search,
+    history: bool = DEFAULT.history,
+    cov: str = DEFAULT.cov,
+    cluster: Column = None,
+    event: object = None,
+    dtype: DTypeLike = DEFAULT.dtype,
+    device: placement.Choice = None,
 ) -> Fit:
     """Fit one logistic regression. Warns unless it converged; raises ValueError on invalid input.
 
@@ -84,7 +89,7 @@ def fit(
             X, convert.second(y, data), weights, offset, cluster, event, intercept
         )
         about = given.about
-        plan, penalty, init = read_options(
+        options, penalty, init = read_options(
             about,
             None,
             l2,
@@ -106,25 +111,25 @@ def fit(
             dtype=dtype,
             device=devices[0] if devices else None,
         )
-        source, place = placement.one_source(given, plan, devices, chosen=device is not None)
-        agree(about, plan, penalty, init)
+        source, place = placement.one_source(given, options, devices, chosen=device is not None)
+        agree(about, options, penalty, init)
     in_memory = isinstance(source, Stacked) or type(source) is InMemory
-    about = describe(about, plan, place, given.weights is not None, in_memory)
-    return fit_source(source, plan, penalty, init, about, given.kept)
+    about = describe(about, options, place, given.weights is not None, in_memory)
+    return fit_source(source, options, penalty, init, about, given.kept)
 
 
 def fit_source(
     source: Source,
-    plan: FitOptions,
+    options: FitOptions,
     l2: np.ndarray,
     init: np.ndarray | None,
     about: ModelInfo,
     kept: np.ndarray | None = None,
 ) -> Fit:
     """Fit, then raise or warn as the status asks, on behalf of the caller's caller."""
-    result = Fit(without_misnamed(solve(source, plan, l2, init), about), about)
+    result = Fit(without_misnamed(solve(source, options, l2, init), about), about)
     if not result.estimates.status[0] and (
-        plan.cov == "classical" or not result.lacks_errors.any()
+        options.cov == "classical" or not result.lacks_errors.any()
     ):
         return result
     if result.status == Status.INVALID:
@@ -133,10 +138,11 @@ def fit_source(
             fault or "weights are all zero, or their sum overflows, so there is nothing to fit"
         )
     by_newton = None
-    if plan.iterate is not None and result.status == Status.NOT_CONVERGED:
-        ours = make_plan(
-            intercept=plan.intercept, loss=plan.method.loss, has_offset=plan.has_offset
-        )
+    if options.iterate is not None and result.status == Status.NOT_CONVERGED:
+        family = options.method.family
+        ours = read_options(
+            about, None, 0.0, None, has_offset=options.has_offset, loss=family.loss
+        )[0]
         by_newton = Fit(solve(source, ours, l2, None), about._replace(cov="classical"))
     message = advice.trouble(result, by_newton)
     if about.intercept and _has_own_ones(source, result):

@@ -12,9 +12,9 @@ from jaxlogreg.inference import common
 from jaxlogreg.inference.likelihood import height
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.convert import Dataset
+from jaxlogreg.model.families import family_of, row_derivatives
 from jaxlogreg.results import summary
 from jaxlogreg.results.fits import Fit
-from jaxlogreg.solver.rowwise import row_derivatives
 from jaxlogreg.sources.coordinates import ROUNDING, limit_logits
 from jaxlogreg.status import Status
 
@@ -167,7 +167,8 @@ class _Scores:
         )
         weights = np.isfinite(z) * (1 if data.weights is None else data.weights)
         _, self.slope, curvature = (
-            row_derivatives(null.about.loss, np.where(weights > 0, z, 0), data.y) * weights
+            row_derivatives(family_of(null.about.loss), np.where(weights > 0, z, 0), data.y)
+            * weights
         )
         self.root, self.typical = np.sqrt(curvature), int(np.argsort(curvature)[-1])
         # The columns that the null fit estimated are those with a variance.

@@ -9,10 +9,10 @@ from jaxlogreg.fitting.many import SEE_STATUS, warn_of_trouble
 from jaxlogreg.inference import common
 from jaxlogreg.inference.likelihood import height
 from jaxlogreg.inputs.convert import Dataset
+from jaxlogreg.model.families import family_of, row_derivatives
 from jaxlogreg.output.text import table
 from jaxlogreg.results import prediction
 from jaxlogreg.results.fits import Fits
-from jaxlogreg.solver.rowwise import row_derivatives
 from jaxlogreg.sources.coordinates import design_and_weights
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.stacked import Stacked
@@ -201,5 +201,5 @@ def _log_loss(fits: Fits, data: Dataset, weights: np.ndarray) -> np.ndarray:
     about = fits.about._replace(encoding=None)
     z = prediction.logits(fits.estimates, about, data.X[rows], offset).values
     certain = np.where((z > 0) == y, 0, np.inf)
-    losses = np.where(np.isinf(z), certain, row_derivatives(about.loss, z, y)[0])
+    losses = np.where(np.isinf(z), certain, row_derivatives(family_of(about.loss), z, y)[0])
     return np.where(np.isnan(height(fits)), np.nan, np.average(losses, 1, weights[rows]))

@@ -9,12 +9,14 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
-from jaxlogreg.designs.sweep import Block
-from jaxlogreg.kernels import records, windows
+from jaxlogreg.core.records import Progress, layouts
+from jaxlogreg.core.sums import Block, BlockSums, Method, block_sums
+from jaxlogreg.designs.dense import Dense
+from jaxlogreg.designs.shared import Shared
+from jaxlogreg.kernels import packing, windows
+from jaxlogreg.kernels.packing import Fields
 from jaxlogreg.kernels.problem import Problem
 from jaxlogreg.kernels.windows import RawBlock
-from jaxlogreg.model import routes
-from jaxlogreg.model.routes import BlockSums, Method
 from jaxlogreg.model.totals import totals
 
 ROWS = "rows"
@@ -61,9 +63,9 @@ def fit_stack(
     fits: int,
     intercept: bool,
     method: Method,
-    dtype: Any,
+    dtype: jnp.dtype,
     kernel: Any = None,
-) -> Float[Array, "fits record"]:
+) -> Fields:
     """Fit a whole stack at once, with XLA's sweep or else with `kernel(method, block)`."""
     n = X.shape[1]
     parts = [X.mT.astype(float)] + (
@@ -83,16 +85,18 @@ def fit_stack(
         return jnp.broadcast_to(values, (fits, *values.shape[1:]))
 
     if len(X) < fits and method.route == "rowwise":
-        block = Block(columns[0], own[0] if own else None, y, weights, offset)
+        block = Block(Shared(columns[0], Dense(own[0]) if own else None), y, weights, offset)
     else:
         block = Block(
-            None, jnp.concatenate([each(columns), *own], 1), each(y), each(weights), each(offset)
+            Dense(jnp.concatenate([each(columns), *own], 1)), each(y), each(weights), each(offset)
         )
     centre = jnp.concatenate(
         [jnp.zeros((fits, int(intercept))), *(each(c[..., 0]) for c in centres)], 1
     )
-    start = records.unpack(records.START, centre.shape[1], each(starts).T) | {"centre": centre.T}
+    start = packing.unpack_start(starts, centre.shape[1])._replace(centre=centre.T)
     problem = Problem(start, jax.tree.map(each, totals(*outcomes)), method, dtype)
-    return problem.run(
-        kernel(method, block) if kernel else partial(routes.block_sums, method, block)
-    )
+    fields = problem.run(kernel(method, block) if kernel else partial(block_sums, method, block))
+    return {
+        name: jnp.moveaxis(fields[name], -1, 0).astype(layout.dtype)
+        for name, layout in layouts(Progress).items()
+    }

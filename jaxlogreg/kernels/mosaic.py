@@ -15,10 +15,10 @@ from jax import lax
 from jax.extend.core import Literal
 from jaxtyping import Array, Float
 
-from jaxlogreg.designs import sweep
-from jaxlogreg.designs.sweep import Block
-from jaxlogreg.model.routes import BlockSums, Method
+from jaxlogreg.core.sums import Block, BlockSums, Method, row_scale
+from jaxlogreg.designs.dense import Dense
 from jaxlogreg.objective import Loss
+from jaxlogreg.runtime.linalg import triangle_places
 
 LANES = 128
 """The threads of one warpgroup."""
@@ -39,15 +39,19 @@ def sweeper(
     method: Method, block: Block, interpret: Any = None
 ) -> Callable[[Array, Any], BlockSums]:
     """Lay the block out with the datasets last, once, and return its `sweep(theta, exact)`."""
-    assert block.own is not None
-    fits, d, _ = block.own.shape
+    assert isinstance(block.design, Dense)
+    fits, d, _ = block.design.columns.shape
     padding = ((0, 0), (0, 0), (0, -fits % LANES))
-    outcomes = jnp.stack(block[2:], axis=1)
-    data = jnp.pad(jnp.concatenate([block.own, outcomes], axis=1).transpose(2, 1, 0), padding)
-    places = sweep.triangle_places(d)
+    outcomes = jnp.stack(block[1:], axis=1)
+    data = jnp.pad(
+        jnp.concatenate([block.design.columns, outcomes], axis=1).transpose(2, 1, 0), padding
+    )
+    places = triangle_places(d)
 
     def run(theta: Array, exact: bool) -> BlockSums:
-        sums = _launch(method.loss, data, jnp.pad(theta, padding[1:]), exact, interpret)[:, :fits].T
+        sums = _launch(method.family.loss, data, jnp.pad(theta, padding[1:]), exact, interpret)[
+            :, :fits
+        ].T
         gradient, triangle, judged = jnp.split(sums, [d, d + places.max() + 1], axis=1)
         judged = judged if exact else jnp.zeros((fits, 1 + d), sums.dtype)
         derivatives = jnp.concatenate([triangle[:, places], gradient[:, None]], axis=1)
@@ -69,7 +73,7 @@ def add_row(loss: Loss, sums: list[Array], row: list[Array], theta: list[Array])
     terms += [curvature * x[i] * x[j] for i, j in zip(*np.tril_indices(len(x)), strict=True)]
     if len(sums) == len(terms):
         return [a + b for a, b in zip(sums, terms, strict=True)]
-    scale = sweep.row_scale(weight, z)
+    scale = row_scale(weight, z)
     column_bounds = [
         jnp.maximum(old, abs(a) * scale) for old, a in zip(sums[-len(x) :], x, strict=True)
     ]

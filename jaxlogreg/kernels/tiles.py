@@ -4,20 +4,24 @@ The numbers of tiles and of row blocks are run-time values, so one compilation s
 count and batch size that fits the buffers.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxlogreg.designs.sweep import Block
-from jaxlogreg.kernels import records
+from jaxlogreg.core.records import Progress
+from jaxlogreg.core.sums import Block, BlockSums, Method, block_sums
+from jaxlogreg.designs.dense import Dense
+from jaxlogreg.designs.shared import Shared
+from jaxlogreg.kernels import packing
 from jaxlogreg.kernels.problem import Problem
-from jaxlogreg.model import routes
-from jaxlogreg.model.routes import BlockSums, Method
 from jaxlogreg.model.totals import Totals, totals
 from jaxlogreg.runtime.compiling import jit_for_cpu
+
+Sums = TypeVar("Sums", BlockSums, Totals)
 
 _pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
@@ -26,18 +30,18 @@ _pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices
 def fit_tiles(
     shared: Float[Array, "blocks shared rows"] | None,
     slots: Float[Array, "slots fits*(own+3) rows"],
-    starts: Float[Array, "tiles fits record"],
+    starts: Float[Array, "tiles fits record+2"],
     method: Method,
 ) -> Float[Array, "tiles fits record"]:
-    """Fit the tiles that the first start record counts. Tile t begins at slot t × blocks.
+    """Fit each tile from its packed `Start`s, and return their packed `Progress`.
 
+    The counts of tiles and blocks follow the first start. Tile t begins at slot t × blocks.
     A slot holds one block of rows: all the fits' own columns, then their y, weights and offsets.
     """
     fits, rows = starts.shape[1], slots.shape[2]
     own = slots.shape[1] // fits - 3
     d = own + (0 if shared is None else shared.shape[1])
-    first = records.unpack(records.START, d, starts[0, :1].T)
-    tiles, blocks = (first[name][0].astype(jnp.int32) for name in ("tiles", "blocks"))
+    tiles, blocks = starts[0, 0, -2:].astype(jnp.int32)
 
     def fit_tile(tile: Array) -> Array:
         def read(index: Array) -> Block:
@@ -47,27 +51,25 @@ def fit_tiles(
                     slots, corner, (1, fits * count, rows), allow_negative_indices=False
                 )[0]
 
-            return Block(
-                None if shared is None else _pick(shared, index),
-                lines(0, own).reshape(fits, own, rows) if own else None,
-                *(lines(own + k, 1) for k in range(3)),
+            dense = Dense(lines(0, own).reshape(fits, own, rows))
+            design = (
+                dense if shared is None else Shared(_pick(shared, index), dense if own else None)
             )
+            return Block(design, *(lines(own + k, 1) for k in range(3)))
 
-        def add_up(function: Any, zero: Any) -> Any:
+        def add_up(function: Callable[[Block], Sums], zero: Sums) -> Sums:
             return lax.fori_loop(
                 jnp.int32(0), blocks, lambda i, sums: sums.merge(function(read(i))), zero
             )
 
         def sweep(theta: Array, exact: Array) -> BlockSums:
-            return add_up(
-                lambda block: routes.block_sums(method, block, theta, exact), routes.nothing(theta)
-            )
+            zero = BlockSums.of_no_rows(theta)
+            return add_up(lambda block: block_sums(method, block, theta, exact), zero)
 
-        outcomes = add_up(
-            lambda block: totals(*block[2:]), Totals(*[jnp.zeros(fits)] * len(Totals._fields))
-        )
-        start = records.unpack(records.START, d, _pick(starts, tile).T)
-        return Problem(start, outcomes, method, slots.dtype).run(sweep)
+        no_rows = Totals(*[jnp.zeros(fits)] * len(Totals._fields))
+        outcomes = add_up(lambda block: totals(*block[1:]), no_rows)
+        start = packing.unpack_start(_pick(starts, tile), d)
+        return packing.pack_progress(Problem(start, outcomes, method, slots.dtype).run(sweep))
 
     if len(starts) == 1:
         return fit_tile(jnp.int32(0))[None]
@@ -77,5 +79,5 @@ def fit_tiles(
             results, fit_tile(tile), tile, 0, allow_negative_indices=False
         )
 
-    results = jnp.zeros((len(starts), fits, records.layout(records.PROGRESS, d)[1]))
+    results = jnp.zeros((len(starts), fits, packing.length(Progress, d)))
     return lax.fori_loop(jnp.int32(0), tiles, store, results)

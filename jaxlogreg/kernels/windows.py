@@ -4,16 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlogreg.designs import sweep
-from jaxlogreg.designs.sweep import Block
-from jaxlogreg.model import routes
-from jaxlogreg.model.routes import BlockSums, Method
+from jaxlogreg.core.sums import Block, BlockSums, Method, block_sums
+from jaxlogreg.designs.dense import Dense
+from jaxlogreg.hints import AnyArray
 from jaxlogreg.runtime.compiling import jit_for_cpu
+from jaxlogreg.runtime.linalg import matmul
 
 
 class RawBlock(NamedTuple):
@@ -37,14 +36,14 @@ def raw_sums(
     if exact:
         columns = (raw.X if centre is None else raw.X - centre).astype(theta.dtype).T
         columns = jnp.pad(columns, ((len(theta) - len(columns), 0), (0, 0)), constant_values=1)
-        block = Block(None, columns[None], raw.y[None], raw.weights[None], raw.offset[None])
-        return routes.block_sums(method, block, theta[:, None])
+        block = Block(Dense(columns[None]), raw.y[None], raw.weights[None], raw.offset[None])
+        return block_sums(method, block, theta[:, None])
 
     X = raw.X.astype(theta.dtype)
     slopes, level = (theta, 0) if centre is None else (theta[1:], theta[0] - centre @ theta[1:])
     z = (X * slopes).sum(1) + (level + raw.offset).astype(theta.dtype)
-    slope = raw.weights * sweep.over_rows(jax.grad(method.loss), z, raw.y)
-    gradient = jnp.matmul(slope, X, precision="highest")
+    slope = raw.weights * method.family.slopes(z, raw.y)
+    gradient = matmul(slope, X)
     if centre is None:
         return gradient
     return jnp.append(slope.sum(), gradient - centre * slope.sum()).astype(theta.dtype)
@@ -74,13 +73,13 @@ def over_blocks(
         raw = RawBlock(X, y.astype(theta.dtype), weights, offset)
         return merge(sums, raw_sums(method, exact, raw, theta, centre))
 
-    zero = routes.nothing(theta[:, None]) if exact else jnp.zeros_like(theta)
+    zero = BlockSums.of_no_rows(theta[:, None]) if exact else jnp.zeros_like(theta)
     return lax.fori_loop(jnp.int32(0), jnp.int32(-(-count // rows)), add, zero)
 
 
-def merge(first: Any, second: Any) -> Any:
+def merge(first: Any, second: "BlockSums | AnyArray") -> Any:
     """Join two results of `raw_sums`."""
-    return first.merge(second) if isinstance(first, BlockSums) else first + second
+    return first.merge(second) if isinstance(second, BlockSums) else first + second
 
 
 def block_rows(p: int) -> int:

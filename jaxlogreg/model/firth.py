@@ -5,21 +5,20 @@ each row's curvature, the curvatures set M = XᵀWX, and M sets the penalty. Dif
 in one go gives the same numbers, many times more slowly.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxlogreg.core import inverse
-from jaxlogreg.designs import sweep
-from jaxlogreg.designs.sweep import Block
+from jaxlogreg.designs.dense import Dense
+from jaxlogreg.designs.interface import Design, PerRow
+from jaxlogreg.model.families import Family
 from jaxlogreg.objective import logistic_loss
 from jaxlogreg.runtime import linalg
+from jaxlogreg.runtime.linalg import einsum
 
-_einsum = partial(jnp.einsum, precision="highest")
-_row_curvature = jax.grad(jax.grad(logistic_loss))
+# With the row curvature in place of a loss, its "slopes" are the loss's higher derivatives.
+_ROW_CURVATURE = Family(jax.grad(jax.grad(logistic_loss)))
 
 
 def penalty(information: Float[Array, "fits d d"]) -> Float[Array, " fits"]:
@@ -35,29 +34,31 @@ def _log_det(M: Array) -> Array:
 
 @jax.custom_jvp
 def _inverse(M: Array) -> Array:
-    return jnp.moveaxis(inverse.positive_definite(jnp.moveaxis(M, 0, -1)), -1, 0)
+    return linalg.batch_first(linalg.positive_definite_inverse(linalg.batch_last(M)))
 
 
 _log_det.defjvps(lambda change, _, M: (_inverse(M) * change).sum((1, 2)))
-_inverse.defjvps(lambda change, result, _: -_einsum("fij,fjk,fkl->fil", result, change, result))
+_inverse.defjvps(lambda change, result, _: -einsum("fij,fjk,fkl->fil", result, change, result))
 
 
-def penalty_terms(block: Block, z: Array, curvature: Array) -> tuple[Array, Array, Array, Array]:
+def terms(
+    design: Design, y: PerRow, weights: PerRow, z: PerRow, curvature: PerRow
+) -> tuple[Array, Array, Array, Array]:
     """The penalty, what it adds to each row's slope and curvature, and the rest of its Hessian.
 
-    The block must hold all rows. Columns of zeros are passed over.
+    The design must hold all rows. Columns of zeros are passed over.
     """
-    X = block.own
-    assert X is not None
+    assert isinstance(design, Dense)
+    X = design.columns
 
     def information(row_weights: Array) -> Array:
-        return _einsum("fir,fjr->fij", X * row_weights[:, None], X)
+        return einsum("fir,fjr->fij", X * row_weights[:, None], X)
 
-    rate, bend = (block.weights * d for d in sweep.slope_and_curvature(_row_curvature, z, block.y))
+    rate, bend = (weights * d for d in _ROW_CURVATURE.slopes_and_curvatures(z, y))
     M, identity = information(curvature), jnp.eye(X.shape[1], dtype=X.dtype)
-    M += ~(X * block.weights[:, None]).any(2)[:, None] * identity
+    M += ~(X * weights[:, None]).any(2)[:, None] * identity
     by_M, along = jax.linearize(jax.grad(lambda M: penalty(M).sum()), M)
-    by_row = (_einsum("fij,fjr->fir", by_M, X) * X).sum(1)
+    by_row = (einsum("fij,fjr->fir", by_M, X) * X).sum(1)
     changes = lax.map(lambda column: information(rate * column), X.swapaxes(0, 1))  # ∂M/∂θ
-    coupling = _einsum("kfij,lfij->fkl", jax.vmap(along)(changes), changes)
+    coupling = einsum("kfij,lfij->fkl", jax.vmap(along)(changes), changes)
     return penalty(M), by_row * rate, by_row * bend, coupling

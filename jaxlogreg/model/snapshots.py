@@ -9,16 +9,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from numpy.typing import DTypeLike
 
-from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.objective import Loss
 
 
 class Snapshot:
     """Equal to another of the same object while that traces to the same operations and values."""
 
-    def __init__(self, original: Any, traced: Any) -> None:
-        self.original = original
+    def __init__(self, original: object, traced: ClosedJaxpr) -> None:
+        self.original: Any = original
         self._key = id(original), str(traced), *map(_contents, traced.consts)
 
     def __hash__(self) -> int:
@@ -31,7 +32,7 @@ class Snapshot:
         return repr(self.original)
 
 
-def _contents(constant: Any) -> object:
+def _contents(constant: jax.Array) -> object:
     if isinstance(constant, jax.core.Tracer):
         return object()  # it has no value yet, so it equals nothing
     if jnp.issubdtype(constant.dtype, jax.dtypes.prng_key):
@@ -42,7 +43,7 @@ def _contents(constant: Any) -> object:
 class _LossSnapshot(Snapshot):
     """Replays the trace, so a fit still predicts with its own loss after the variables change."""
 
-    def __init__(self, loss: Loss, dtype: Any) -> None:
+    def __init__(self, loss: Loss, dtype: DTypeLike) -> None:
         self.dtype, scalar = np.dtype(dtype), jax.ShapeDtypeStruct((), dtype)
         traced = jax.make_jaxpr(lambda z, y: loss(z, y))(scalar, scalar)  # new, so never cached
         if [result.shape for result in traced.out_avals] != [()]:
@@ -55,12 +56,12 @@ class _LossSnapshot(Snapshot):
         return self._replay(z.astype(self.dtype), y.astype(self.dtype))[0].astype(z.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return current_loss, (self.original, self.dtype)
+        return snapshot_loss, (self.original, self.dtype)
 
 
-def current_loss(loss: Any, dtype: Any) -> Loss:
+def snapshot_loss(loss: Loss, dtype: DTypeLike) -> Loss:
     """The loss as it computes now, in this dtype."""
-    if loss is logistic_loss or isinstance(loss, _LossSnapshot):
+    if isinstance(loss, _LossSnapshot):
         return loss
     if not callable(loss):
         raise ValueError("loss must be a function (z, y) -> scalar")

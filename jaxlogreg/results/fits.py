@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 
 from jaxlogreg.core.options import is_sampled
+from jaxlogreg.core.records import Estimates
 from jaxlogreg.guards import alignment
 from jaxlogreg.inputs.model_info import ModelInfo
-from jaxlogreg.kernels.estimates import Estimates
 from jaxlogreg.results import prediction, summary
 from jaxlogreg.status import Status
 

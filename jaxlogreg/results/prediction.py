@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlogreg.core.records import Estimates
 from jaxlogreg.guards import alignment
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
-from jaxlogreg.kernels.estimates import Estimates
+from jaxlogreg.model.families import family_of, row_derivatives
 from jaxlogreg.objective import logistic_loss
 from jaxlogreg.output.text import counted
 from jaxlogreg.solver import span
-from jaxlogreg.solver.rowwise import row_derivatives
 from jaxlogreg.sources.coordinates import limit_logits
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.shapes import BUFFER
@@ -127,7 +127,9 @@ def probabilities(estimates: Estimates, about: ModelInfo, X: Any, offset: Any) -
     if about.loss is logistic_loss:
         with np.errstate(over="ignore"):
             return found._replace(values=1 / (1 + np.exp(-found.values)))
-    one, zero = (np.exp(-row_derivatives(about.loss, found.values, y)[0]) for y in (1.0, 0.0))
+    one, zero = (
+        np.exp(-row_derivatives(family_of(about.loss), found.values, y)[0]) for y in (1.0, 0.0)
+    )
     if (abs(one + zero - 1) > 1e-6).any():
         raise ValueError(
             "this loss is not −log P(y), so it gives no probabilities. Use predict_logit."

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.core.records import Estimates
 from jaxlogreg.guards.limits import check_coefficients
 from jaxlogreg.inputs.checksums import Checksums
 from jaxlogreg.inputs.encoding import Encoding, Factor
 from jaxlogreg.inputs.model_info import Call, ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome
-from jaxlogreg.kernels.estimates import Estimates
 from jaxlogreg.objective import logistic_loss
 from jaxlogreg.output.files import write_atomically
 from jaxlogreg.results.fits import Fit
@@ -66,7 +66,10 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         "status": fit.status.name,
         "names": fit.names,
         "outcome": {"name": about.outcome.name, "event": event, "other": other},
-        **{name: _plain(getattr(fit.estimates, name)[0].tolist()) for name in _NUMBERS},
+        **{
+            name: _plain(getattr(fit.estimates, name)[0].astype(float).tolist())
+            for name in _NUMBERS
+        },
         "null_space": _null_vectors(fit.estimates),
         "checksums": sums and _plain([sums.rows, sums.outcome, *sums.columns]),
         "settings": {name: getattr(about, name) for name in _SETTINGS},
@@ -191,9 +194,12 @@ def _restore(model: dict[str, Any]) -> Fit:
         values, place = np.array(model[name], float), getattr(estimates, name)
         if values.shape != place.shape[1:]:
             raise ValueError(f"{name} has shape {values.shape}, but there are {len(names)} names")
-        place[0] = values
-        if name in _COUNTS and not (0 <= values < 2**53 or (np.isnan(values) and name != "n_iter")):
+        if name in _COUNTS and not (
+            0 <= values < (2**31 if name == "n_iter" else 2**53)
+            or (np.isnan(values) and name != "n_iter")
+        ):
             raise ValueError(f"{name} is {values:g}, which is not a count")
+        place[0] = values
     estimates.promoted[0] = 0  # the settings name the precision that finished the fit
     if model["null_space"]:
         estimates.null_space = np.zeros((1, len(names), len(names)))

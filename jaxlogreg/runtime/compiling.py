@@ -19,7 +19,7 @@ if jax.__version_info__ < (0, 11):
 
 
 def jit_for_cpu(
-    function: Callable[..., Any], static: tuple[str, ...] = (), **more_options: Any
+    function: Callable[..., Any], static: tuple[str, ...] = (), **more_options: object
 ) -> Callable[..., Any]:
     """An option that XLA has dropped is an error there. Here it is left out."""
     jit = partial(jax.jit, function, static_argnames=static)
@@ -27,7 +27,7 @@ def jit_for_cpu(
     compiled = jit(compiler_options=options)
 
     @wraps(function)
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> Any:
         nonlocal compiled
         try:
             return compiled(*args)
@@ -41,7 +41,7 @@ def jit_for_cpu(
     return call
 
 
-def _is_known(name: str, value: Any) -> bool:
+def _is_known(name: str, value: object) -> bool:
     try:
         jax.jit(lambda x: x + 1, compiler_options={name: value})(0)
     except jax.errors.JaxRuntimeError:

@@ -1,4 +1,4 @@
-"""The JAX settings that the engine works under, whatever the user's are. None is global."""
+"""The JAX settings that the solver works under, whatever the user's are. None is global."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext

@@ -7,21 +7,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxlogreg.core import inverse
+from jaxlogreg.core.directions import LU
 from jaxlogreg.core.options import FitOptions
-from jaxlogreg.kernels.estimates import Estimates, Start
-from jaxlogreg.model.routes import BlockSums, Method
-from jaxlogreg.solver.driver import advance
-from jaxlogreg.solver.rowwise import row_derivatives
-from jaxlogreg.solver.solve import judge
+from jaxlogreg.core.records import Estimates, Start
+from jaxlogreg.core.sums import BlockSums, Method
+from jaxlogreg.model.families import row_derivatives
+from jaxlogreg.model.penalties import Ridge, ridge_hessian, ridge_strengths
+from jaxlogreg.solver.history import run_recorded
 from jaxlogreg.sources.coordinates import Coordinates
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.stacked import Stacked
 from jaxlogreg.sources.streamed import InMemory
 
+_TOL_MARGIN = 100  # their loop aims this much closer, so that our own test then passes too
+
 
 class OwnDerivatives(NamedTuple):
-    """A solver. Each function takes (theta, X, y), then any weights, offset and l2."""
+    """Each function takes (theta, X, y), then any weights, offset and l2."""
 
     gradient: Callable[..., Any]
     hessian: Callable[..., Any]
@@ -31,17 +33,17 @@ class OwnDerivatives(NamedTuple):
     ) -> Estimates:
         size, d = source.size, options.intercept + source.width
         out = Estimates.blank(size, d, options.history)
-        rules = options.method.rules._replace(invert=inverse.general)
+        rules = options.method.rules._replace(solver=LU())
         theirs = options._replace(intercept=False, method=options.method._replace(rules=rules))
-        l2 = np.broadcast_to(penalty[:, None] * (np.arange(d) >= options.intercept), (size, d))
-        starts = Start.of(size, d, options.tol / 100, options.max_iter)
+        l2 = np.broadcast_to(ridge_strengths(penalty, d, options.intercept), (size, d))
         # Their functions normalise and penalise, so the loop must do neither.
-        starts.coef[:], starts.n_obs[:] = 0 if init is None else init, 1
+        coef = 0 if init is None else init
+        starts = Start(options.tol / _TOL_MARGIN, options.max_iter, n_obs=1, coef=coef)
         for fit in np.flatnonzero(source.totals().weight > 0):
             rows = source.rows.take([fit])
             if np.isfinite(rows.X).all():
                 called = _Called(rows, self, options.intercept, l2[fit])
-                state = advance(
+                state = run_recorded(
                     called, theirs, starts.take([fit]), None, out.history and [out.history[fit]]
                 )
                 out.finite_part[fit], out.cost[fit], out.n_iter[fit] = (
@@ -49,7 +51,7 @@ class OwnDerivatives(NamedTuple):
                     state.cost[0],
                     state.n_iter[0],
                 )
-        return judge(source, options, penalty, out)
+        return out
 
 
 class _Called(InMemory):
@@ -59,7 +61,8 @@ class _Called(InMemory):
         self, rows: Rows, functions: OwnDerivatives, intercept: bool, l2: np.ndarray
     ) -> None:
         super().__init__(rows)
-        self.functions, self.l2 = functions, l2
+        self.functions, self.ridge = functions, Ridge(ridge_hessian(l2))
+        self.width += intercept
         self.X, self.y = rows.columns(intercept)[0].T, rows.y[0].astype(float)
         given = {
             "weights": rows.weights,
@@ -75,10 +78,10 @@ class _Called(InMemory):
         gradient = self._call("gradient", theta, [(d,), (d, 1), (1, d)]).reshape(1, d)
         hessian = self._call("hessian", theta, [(d, d)])
         z, weights = self.X @ theta + self.given.get("offset", 0), self.given.get("weights")
-        losses = row_derivatives(method.loss, z, self.y)[0]
+        losses = row_derivatives(method.family, z, self.y)[0]
         if weights is not None:
             losses[weights == 0] = 0
-        cost = np.average(losses, weights=weights) + self.l2 @ theta**2 / 2
+        cost = np.average(losses, weights=weights) + self.ridge.value(theta)
         parts = (cost, np.concatenate([hessian, gradient]), abs(self.X).max(0))
         return BlockSums(*(np.asarray(part, theta.dtype)[None] for part in parts))  # type: ignore[arg-type]
 

@@ -6,7 +6,7 @@ that cluster's score along it zero. The sandwich then misses that variance altog
 
 import numpy as np
 
-from jaxlogreg.solver import geometry
+from jaxlogreg.solver import rank
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.source import Source, fieldwise
 
@@ -22,7 +22,7 @@ def confined_to_one_cluster(
 ) -> np.ndarray:
     """Which coefficients of one dataset take part in such a combination, among these clusters."""
     nowhere = np.zeros(direction.shape, bool)
-    coordinates, _ = geometry.analyse(source, intercept, nowhere, direction)
+    coordinates, _ = rank.analyse(source, intercept, nowhere, direction)
     assert coordinates.basis is not None
     kept = coordinates.basis[0].any(0)
 
@@ -37,7 +37,7 @@ def confined_to_one_cluster(
         return dict(zip(owners.tolist(), parts, strict=True)), sizes
 
     factors, sizes = source.fold(factorise, fieldwise(_join, np.maximum))
-    whiten = np.linalg.inv(geometry.r_factor(np.concatenate(list(factors.values()))))
+    whiten = np.linalg.inv(rank.r_factor(np.concatenate(list(factors.values()))))
     factors.pop(-1, None)
     confined = np.zeros(len(kept), bool)
     for factor in factors.values():
@@ -57,4 +57,4 @@ def _join(first: Factors, second: Factors) -> Factors:
 
 
 def _compress(rows: np.ndarray) -> np.ndarray:
-    return geometry.r_factor(rows) if len(rows) > rows.shape[1] else rows
+    return rank.r_factor(rows) if len(rows) > rows.shape[1] else rows

@@ -1,25 +1,28 @@
-"""The careful path, for fits that are ill conditioned, rank deficient, separated or just slow.
+"""Degenerate fits: those that are ill conditioned, rank deficient, separated or just slow.
 
-It runs the same loop in rounds, on orthogonalised columns. Between rounds it looks for proof of
-separation, sets the separated rows aside, and orthogonalises again by the latest Hessian.
+The same loop runs in rounds, on orthogonalised columns. Between rounds we look for proof of
+separation, set the separated rows aside, and orthogonalise again by the latest Hessian.
 """
 
 import numpy as np
 
-from jaxlogreg.core import inverse
-from jaxlogreg.core.loop import SETTLED
+from jaxlogreg.core.directions import AbsoluteEigenvalues
+from jaxlogreg.core.loop import StopReason
 from jaxlogreg.core.options import FitOptions
-from jaxlogreg.kernels.estimates import Progress, Start
-from jaxlogreg.model.routes import Method
-from jaxlogreg.solver import geometry, span
-from jaxlogreg.solver.driver import advance
-from jaxlogreg.solver.rowwise import gradient_terms
+from jaxlogreg.core.records import Progress, Start
+from jaxlogreg.core.sums import Method, slope_error_scale, weighted
+from jaxlogreg.core.thresholds import MOST_STEPS, STEPS_PER_ROUND
+from jaxlogreg.model.families import Family, row_derivatives
+from jaxlogreg.model.penalties import ridge_strengths
+from jaxlogreg.solver import rank, separation, span
+from jaxlogreg.solver.driver import run_loop
+from jaxlogreg.solver.history import run_recorded
 from jaxlogreg.sources.coordinates import Coordinates
+from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.source import Source
-from jaxlogreg.status import Status
+from jaxlogreg.status import Status, verdict
 
-_STEPS_PER_ROUND = 10
-_MOST_ROUNDS = 100
+_MOST_ROUNDS = MOST_STEPS // STEPS_PER_ROUND
 # After this many rounds without a step, a fit gets the solver for singular Hessians, then gives up.
 _STALLED, _STUCK = 2, 4
 _FAR = 1e5  # times its column's typical size, from which a value is a far outlier
@@ -27,36 +30,37 @@ _FAR = 1e5  # times its column's typical size, from which a value is a far outli
 _EASY_ROUNDS = 2
 # Rounds that J need not fall in. A far outlier earns more: Newton moves its logit by one a step.
 _IDLE = 4
+_UNCHANGED = 1e-12  # a relative change in J that is only its rounding error
 _FELT = 1e-9  # the relative error in a coefficient that is worth another pass to remove
 
 
-def second_look(source: Source, options: FitOptions, out: Progress) -> None:
+def solve_degenerate(source: Source, options: FitOptions, out: Progress) -> None:
     """Carry on from the iterates in `out`, and write the verdicts there."""
-    survey = geometry.survey(source, options.intercept)
-    out.status[:] = np.where(survey.finite, Status.NOT_CONVERGED, Status.INVALID)
+    survey = rank.survey(source, options.intercept)
+    out.status[:] = verdict(valid=survey.finite, reached=np.False_)
     options = options._replace(dtype=np.dtype(float), tol=options.careful_tol)
     fits = np.flatnonzero(survey.finite)
     if not len(fits):
         return
     out.promoted[:] = 1
-    look = _Look(source, options, out, survey, fits)
+    solver = DegenerateFitSolver(source, options, out, survey, fits)
     if out.aliased.any():
-        out.null_space = span.null_space(source, options.intercept, look.null, survey.scale)
-    if options.has_offset and look.can_separate:
+        out.null_space = span.null_space(source, options.intercept, solver.null, survey.scale)
+    if options.has_offset and solver.can_separate:
         # Separation does not depend on an offset, and a wide one can hide it from the loop.
-        bare = Progress.blank(source.size, out.d)
-        bare.l2[:], bare.n_obs[:] = out.l2, out.n_obs
-        _Look(source, options._replace(has_offset=False), bare, survey, fits).run(fits)
-        out.direction[:] = bare.direction
-        if len(separated := np.flatnonzero(bare.direction.any(1))):
-            look.coef[separated] = look.step[separated] = 0
-            look.drop_dependent_columns(separated)
-    look.run(fits)
+        plain, no_offset = Progress.blank(source.size, out.d), options._replace(has_offset=False)
+        plain.l2[:], plain.n_obs[:] = out.l2, out.n_obs
+        DegenerateFitSolver(source, no_offset, plain, survey, fits).run(fits)
+        out.direction[:] = plain.direction
+        if len(separated := np.flatnonzero(plain.direction.any(1))):
+            solver.coef[separated] = solver.step[separated] = 0
+            solver.drop_dependent_columns(separated)
+    solver.run(fits)
     _share_out_redundant_columns(source, options.intercept, out, survey)
 
 
 def _share_out_redundant_columns(
-    source: Source, intercept: bool, out: Progress, survey: geometry.Survey
+    source: Source, intercept: bool, out: Progress, survey: rank.Survey
 ) -> None:
     """Under L2, only the penalty divides an effect among columns that determine one another.
 
@@ -67,7 +71,7 @@ def _share_out_redundant_columns(
     drowned = (out.l2 > 0) & (noise > _FELT * out.l2)
     if not len(fits := np.flatnonzero(drowned & (out.status == Status.CONVERGED))):
         return
-    _, null = geometry.analyse(source.take(fits), intercept, np.zeros((len(fits), out.d), bool))
+    _, null = rank.analyse(source.take(fits), intercept, np.zeros((len(fits), out.d), bool))
     for fit, vectors in zip(fits, null, strict=True):
         if (vectors := vectors[:, vectors.any(0)]).size:
             vectors /= abs(vectors[intercept:]).max(0)
@@ -75,7 +79,7 @@ def _share_out_redundant_columns(
             out.coef[fit] = out.finite_part[fit] = out.coef[fit] - vectors @ shift
 
 
-class _Look:
+class DegenerateFitSolver:
     """The working state of B fits. Each method takes the indices of those still open."""
 
     def __init__(
@@ -83,11 +87,11 @@ class _Look:
         source: Source,
         options: FitOptions,
         out: Progress,
-        survey: geometry.Survey,
+        survey: rank.Survey,
         fits: np.ndarray,
     ) -> None:
         self.source, self.options, self.out, self.survey = source, options, out, survey
-        self.l2 = out.l2[:, None] * (np.arange(out.d) >= options.intercept)
+        self.l2 = ridge_strengths(out.l2, out.d, options.intercept)
         self.coef, self.step = out.finite_part, out.step
         for values in (self.coef, self.step):
             values[~np.isfinite(values).all(1)] = 0
@@ -96,7 +100,9 @@ class _Look:
         self.steps = out.n_iter.copy()
         self.stalls, self.idle = np.zeros((2, size), int)
         self.done, self.rounds = np.zeros(size, bool), 0
-        self.can_separate = options.logistic and not options.method.firth
+        self.can_separate = (
+            options.method.family.separable and not options.method.penalty.keeps_finite
+        )
         self.drop_dependent_columns(fits)
         out.aliased[fits] = self.null[fits].any(1)
 
@@ -116,7 +122,7 @@ class _Look:
         Returns the fits that still have rows to fit.
         """
         source, direction = self.source.take(fits), self.out.direction[fits]
-        candidates = geometry.pure_columns(source, self.options.intercept, direction)
+        candidates = separation.pure_columns(source, self.options.intercept, direction)
         candidates[:, 0] /= self.survey.scale[fits]
         usable = self.basis[fits].any(1) & (self.l2[fits] == 0)
         found, complete = self._separate(fits, candidates * usable[:, None])
@@ -128,13 +134,11 @@ class _Look:
 
     def drop_dependent_columns(self, fits: np.ndarray) -> None:
         """Choose a basis for the rows that remain, and move the coefficients into it."""
-        basis, null = self._dependence(fits, self.out.aliased[fits] == 0)
+        basis, null = self._dependence(fits, ~self.out.aliased[fits])
         # A rotation would spread a far outlier over every column. Only the Hessian can weigh it.
         unrotated = (basis.any(1) / self.survey.scale[fits])[:, None] * np.eye(self.out.d)
         far = self.survey.outlier[fits, None, None] > _FAR
-        self.basis[fits] = np.where(
-            far, unrotated, geometry.whitened(self._centre(fits), basis).basis
-        )
+        self.basis[fits] = np.where(far, unrotated, rank.whitened(self._centre(fits), basis).basis)
         self.null[fits] = null
         for values in (self.coef, self.step):
             values[fits] -= np.matvec(null, values[fits])
@@ -163,7 +167,7 @@ class _Look:
 
     def iterate(self, fits: np.ndarray) -> np.ndarray:
         """One round of the loop. Returns the fits that need another."""
-        out, source, options = self.out, self.source.take(fits), self._plan(fits)
+        out, source, options = self.out, self.source.take(fits), self._options(fits)
         coordinates = Coordinates(
             self._centre(fits), self.basis[fits], out.direction[fits], options.has_offset
         )
@@ -173,14 +177,14 @@ class _Look:
         paths = out.history and [
             out.history[f] if w else [] for f, w in zip(fits, whole, strict=True)
         ]
-        state = advance(source, options, start, coordinates, paths)
-        if options.method.firth:
+        state = run_recorded(source, options, start, coordinates, paths)
+        if options.method.penalty.needs_all_rows:
             _restate_firth(source, options, start, coordinates, state)
-        settled = state.stop_reason == SETTLED
-        if options.method.rules.invert is inverse.absolute and settled.any():
+        settled = state.stop_reason == StopReason.PASSED
+        if not options.method.rules.solver.needs_conditioning and settled.any():
             settled[settled] = np.linalg.eigvalsh(state.hessian[settled])[:, 0] > 0  # not a saddle
 
-        flat = abs(state.cost / out.cost[fits] - 1) < 1e-12
+        flat = abs(state.cost / out.cost[fits] - 1) < _UNCHANGED
         self.idle[fits] = np.where(flat, self.idle[fits] + 1, 0)
         self.stalls[fits] = np.where(state.n_iter > start.n_iter, 0, self.stalls[fits] + 1)
         self.rounds += 1
@@ -195,41 +199,41 @@ class _Look:
         going &= self.stalls[fits] < (_STUCK if options.method.rules.line_search else _STALLED)
         going &= self.idle[fits] < _IDLE + np.log(self.survey.outlier[fits]) / 5
         if len(fits := fits[going]):
-            self.basis[fits] = geometry.rewhiten(self.basis[fits], state.hessian[going])
+            self.basis[fits] = rank.rewhiten(self.basis[fits], state.hessian[going])
         return fits
 
-    def _plan(self, fits: np.ndarray) -> FitOptions:
-        """With the slower inverse wherever the Hessian may be singular or indefinite."""
+    def _options(self, fits: np.ndarray) -> FitOptions:
+        """With the slower direction solver wherever the Hessian may be singular or indefinite."""
         options, method = self.options, self.options.method
-        convex = options.logistic and not (method.firth and self.rounds)
+        convex = method.family.convex and (method.penalty.convex or not self.rounds)
         if convex and (self.stalls[fits] < _STALLED).all():
             return options
-        rules = method.rules._replace(invert=inverse.absolute)
+        rules = method.rules._replace(solver=AbsoluteEigenvalues())
         return options._replace(method=method._replace(rules=rules))
 
     def _start(self, fits: np.ndarray, source: Source, coordinates: Coordinates) -> Start:
-        start = Start.of(len(fits), self.out.d, self.options.tol, 0)
-        start.coef[:] = coordinates.from_user(self.coef[fits])
-        start.penalty[:] = coordinates.penalty(self.l2[fits])
-        start.n_obs[:], start.n_iter[:] = self.out.n_obs[fits], self.steps[fits]
-        start.max_iter[:] = np.minimum(start.n_iter + _STEPS_PER_ROUND, self.options.max_iter)
-        if self.rounds >= _EASY_ROUNDS:
-            terms = gradient_terms(source, coordinates, start.coef, self.options.method.loss)
-            start.terms[:] = terms / start.n_obs[:, None]
-        return start
+        steps, n_obs = self.steps[fits], self.out.n_obs[fits]
+        start = Start(
+            self.options.tol,
+            max_iter=np.minimum(steps + STEPS_PER_ROUND, self.options.max_iter),
+            n_iter=steps,
+            n_obs=n_obs,
+            coef=coordinates.from_user(self.coef[fits]),
+            ridge=coordinates.ridge(self.l2[fits]),
+        )
+        if self.rounds < _EASY_ROUNDS:
+            return start
+        scale = _gradient_error_scale(source, coordinates, start.coef, self.options.method.family)
+        return start._replace(gradient_error_scale=scale / n_obs[:, None])
 
     def conclude(self) -> None:
         out, done = self.out, self.done
         separated = out.direction.any(1)
-        out.status[done | separated] = np.select(
-            [separated, out.aliased.any(1)],
-            [Status.SEPARATED, Status.RANK_DEFICIENT],
-            Status.CONVERGED,
-        )[done | separated]
+        out.status[:] = verdict(self.survey.finite, done, separated, out.aliased.any(1))
         unbounded = self.null.any(2) & (separated & done)[:, None]
         # With one free direction, every way of separating is a multiple of the one that was found.
         proven = unbounded & (self.null.any(1).sum(1) == 1)[:, None]
-        out.coef[:] = np.where(unbounded | ((out.aliased > 0) & done[:, None]), np.nan, self.coef)
+        out.coef[:] = np.where(unbounded | (out.aliased & done[:, None]), np.nan, self.coef)
         out.coef[proven] = np.sign(out.direction[proven]) * np.inf
         # A proof of separation stands even if the other rows' fit did not finish. Then there are no
         # estimates, and no supremum either if that fit ran out of steps while J still fell.
@@ -242,7 +246,7 @@ class _Look:
         """Every row is separated: J's infimum is zero, and only a penalty determines anything."""
         out, l2 = self.out, self.l2[fits]
         identity = np.eye(l2.shape[1])
-        self.null[fits] = ((out.aliased[fits] == 0) & (l2 == 0))[:, None] * identity
+        self.null[fits] = (~out.aliased[fits] & (l2 == 0))[:, None] * identity
         out.finite_cov[fits] = (
             np.where(l2 > 0, 1 / (l2 * out.n_obs[fits, None]), 0)[:, None] * identity
         )
@@ -252,7 +256,7 @@ class _Look:
         # Of like size, so that one direction is not lost in the rounding of another.
         size = abs(candidates * self.survey.scale[fits, None]).max(2, keepdims=True)
         candidates = candidates / np.where(size > 0, size, 1)
-        found, self.out.direction[fits], complete = geometry.separate(
+        found, self.out.direction[fits], complete = separation.separate(
             self.source.take(fits), self.options.intercept, self.out.direction[fits], candidates
         )
         return found, complete
@@ -261,7 +265,7 @@ class _Look:
         self, fits: np.ndarray, usable: np.ndarray, step: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         scale, direction = self.survey.scale[fits], self.out.direction[fits]
-        R = geometry.triangle(
+        R = rank.design_r_factor(
             self.source.take(fits),
             self.options.intercept,
             scale,
@@ -269,10 +273,30 @@ class _Look:
             direction,
             step,
         )
-        return geometry.dependence(R, scale, usable)
+        return rank.dependence(R, scale, usable)
 
     def _centre(self, fits: np.ndarray) -> np.ndarray | None:
         return None if self.survey.centre is None else self.survey.centre[fits]
+
+
+def _gradient_error_scale(
+    source: Source, coordinates: Coordinates, theta: np.ndarray, family: Family
+) -> np.ndarray:
+    """The summed magnitudes of all that is rounded on the way to each entry of the gradient."""
+    basis = coordinates.basis
+    assert basis is not None
+
+    def magnitudes(rows: Rows) -> np.ndarray:
+        columns, weights = coordinates.centred(rows)
+        rows = coordinates.rotate(rows)
+        rotated, offset = rows.X.mT, 0 if rows.offset is None else rows.offset
+        _, slope, curvature = row_derivatives(family, np.vecmat(theta, rotated) + offset, rows.y)
+        if not family.accurate_everywhere:
+            slope = np.maximum(abs(slope), 1)  # a subtraction may leave nothing of a small one
+        by_row = weighted(weights, slope_error_scale(theta, rotated, offset, slope, curvature))
+        return np.matvec(abs(basis.mT) @ abs(columns), by_row)
+
+    return source.fold(magnitudes, np.add)
 
 
 def _restate_firth(
@@ -280,14 +304,13 @@ def _restate_firth(
 ) -> None:
     """Take the likelihood and covariance without the penalty, and J in the user's coordinates."""
     assert coordinates.basis is not None
-    at_rest = start.take(np.arange(source.size))
-    at_rest.coef[:], at_rest.max_iter[:] = state.coef, start.n_iter
-    plain = source.newton(options._replace(method=Method()), at_rest, coordinates)
+    at_rest = start._replace(coef=state.coef, max_iter=start.n_iter)
+    plain = run_loop(source, options._replace(method=Method()), at_rest, coordinates)
     state.loglik[:], state.finite_cov[:] = plain.loglik, plain.finite_cov
     # A change of basis scales the determinant of XᵀWX.
     scales = abs(coordinates.basis.diagonal(0, 1, 2))
     shifts = np.log(np.where(scales > 0, scales, 1)).sum(1) / start.n_obs
     state.cost[:] += shifts
     for path, first, shift in zip(state.history or [], start.n_iter, shifts, strict=False):
-        for point in path[int(first) :]:
+        for point in path[first:]:
             point[0] += shift

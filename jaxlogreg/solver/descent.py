@@ -10,12 +10,13 @@ import optax
 
 from jaxlogreg.core.descent import Descent, begin, descend, safe_steps, step
 from jaxlogreg.core.options import FitOptions
-from jaxlogreg.kernels.estimates import Estimates
+from jaxlogreg.core.records import Estimates
+from jaxlogreg.model.families import Family
+from jaxlogreg.model.penalties import ridge_strengths
 from jaxlogreg.model.snapshots import Snapshot
-from jaxlogreg.objective import Loss, cost_with
+from jaxlogreg.runtime.linalg import matmul
 from jaxlogreg.runtime.scope import fetch, scope
-from jaxlogreg.solver import geometry
-from jaxlogreg.solver.solve import judge
+from jaxlogreg.solver import rank
 from jaxlogreg.sources.coordinates import Coordinates, design_and_weights
 from jaxlogreg.sources.stacked import Stacked
 
@@ -23,6 +24,7 @@ from jaxlogreg.sources.stacked import Stacked
 _WORK_PER_CALL = 2**25  # multiply-adds
 _MOST_STEPS_PER_CALL = 4096
 _WORK_PER_LOSS = 20  # what a row's exponential and logarithm cost, in multiply-adds
+_TOL_MARGIN = 1000  # a gradient this far below tol leaves Newton's test a wide margin
 
 
 class _Objective(NamedTuple):
@@ -35,11 +37,11 @@ class _Objective(NamedTuple):
     gauge: Any
     """Takes a gradient to whitened coordinates, in which its size is judged."""
 
-    def cost(self, loss: Loss, theta: jax.Array) -> jax.Array:
+    def cost(self, family: Family, theta: jax.Array) -> jax.Array:
         columns, y, weights, offset = self.data
         if self.basis is not None:
-            theta = jnp.matmul(self.basis, theta, precision="highest")
-        return cost_with(loss, theta, columns.T, y, weights, offset, self.l2)
+            theta = matmul(self.basis, theta)
+        return family.cost(theta, columns.T, y, weights, offset, self.l2)
 
 
 class GradientDescent(NamedTuple):
@@ -54,7 +56,7 @@ class GradientDescent(NamedTuple):
         self, source: Stacked, options: FitOptions, penalty: np.ndarray, init: np.ndarray | None
     ) -> Estimates:
         rows, size, d = source.rows, source.size, options.intercept + source.width
-        l2 = np.broadcast_to(penalty[:, None] * (np.arange(d) >= options.intercept), (size, d))
+        l2 = np.broadcast_to(ridge_strengths(penalty, d, options.intercept), (size, d))
         white, null = _whitened(source, options, l2)
         theta = np.zeros(l2.shape) + (0 if init is None else init)
         offset = np.zeros(rows.y.shape) if rows.offset is None else rows.offset
@@ -92,10 +94,10 @@ class GradientDescent(NamedTuple):
                 [path[..., :1], coordinates.to_user_each(path[..., 1:].mT).mT], axis=2
             )
             out.history = [steps[: count + 1] for steps, count in zip(path, n_iter, strict=True)]
-        return judge(source, options, penalty, out)
+        return out
 
     def _descend(
-        self, theta: Any, objective: _Objective, options: FitOptions
+        self, theta: jax.Array, objective: _Objective, options: FitOptions
     ) -> tuple[np.ndarray, ...]:
         """The last θ, J and count of steps, and [J, *θ] at the start and each recorded step."""
         size, d, n = objective.data[0].shape
@@ -103,7 +105,7 @@ class GradientDescent(NamedTuple):
         tol = options.tol if self.stops_early else -1.0
         with scope():
             optimizer = self.optimizer and _snapshot(self.optimizer, d, options.dtype)
-            rule = self.learning_rate, optimizer, options.method.loss
+            rule = self.learning_rate, optimizer, options.method.family
             now = _begin_each(theta, objective, *rule)
         paths = [np.column_stack([fetch(now.cost), now.theta])[:, None]]
         for first in range(0, options.max_iter, steps):
@@ -123,15 +125,15 @@ def _whitened(
     source: Stacked, options: FitOptions, l2: np.ndarray
 ) -> tuple[Coordinates, np.ndarray]:
     """Coordinates in which the logistic Hessian is at most the identity, and X's null space."""
-    rough, null = geometry.analyse(source, options.intercept, l2 > 0)
+    rough, null = rank.analyse(source, options.intercept, l2 > 0)
     rows = rough.rotate(source.rows)
     assert rows.weights is not None
     assert rough.basis is not None
     gram = rows.X.mT * rows.weights[:, None] @ rows.X / rows.weights.sum(1)[:, None, None]
-    return rough._replace(basis=geometry.rewhiten(rough.basis, gram / 4 + rough.penalty(l2))), null
+    return rough._replace(basis=rank.rewhiten(rough.basis, gram / 4 + rough.ridge(l2))), null
 
 
-def _snapshot(optimizer: optax.GradientTransformation, d: int, dtype: Any) -> Snapshot:
+def _snapshot(optimizer: optax.GradientTransformation, d: int, dtype: np.dtype) -> Snapshot:
     """The user's optimizer, with the present values of whatever its schedules read."""
 
     def first_step(theta: jax.Array) -> Descent:
@@ -140,41 +142,45 @@ def _snapshot(optimizer: optax.GradientTransformation, d: int, dtype: Any) -> Sn
     return Snapshot(optimizer, jax.make_jaxpr(first_step)(np.zeros(d, dtype)))
 
 
-def _optimizer(learning_rate: Any, given: Snapshot | None) -> optax.GradientTransformation:
+def _optimizer(learning_rate: float | None, given: Snapshot | None) -> optax.GradientTransformation:
     if given is not None:
         return given.original
     return safe_steps() if learning_rate is None else optax.sgd(learning_rate)
 
 
-@partial(jax.jit, static_argnames=("given", "loss"))
+@partial(jax.jit, static_argnames=("given", "family"))
 def _begin_each(
-    thetas: jax.Array, objectives: _Objective, rate: Any, given: Snapshot | None, loss: Loss
+    thetas: jax.Array,
+    objectives: _Objective,
+    rate: float | None,
+    given: Snapshot | None,
+    family: Family,
 ) -> Descent:
     def one(theta: jax.Array, objective: _Objective) -> Descent:
-        return begin(partial(objective.cost, loss), theta, _optimizer(rate, given))
+        return begin(partial(objective.cost, family), theta, _optimizer(rate, given))
 
     return jax.vmap(one)(thetas, objectives)
 
 
-@partial(jax.jit, static_argnames=("given", "loss", "entries"))
+@partial(jax.jit, static_argnames=("given", "family", "entries"))
 def _descend_each(
     starts: Descent,
     objectives: _Objective,
-    rate: Any,
+    rate: float | None,
     given: Snapshot | None,
-    loss: Loss,
+    family: Family,
     tol: float,
     until: int,
     entries: int,
 ) -> tuple[Descent, jax.Array]:
     def one(start: Descent, objective: _Objective) -> tuple[Descent, jax.Array]:
         def arrived(now: Descent) -> jax.Array:
-            # The curvature left at an optimum shrinks with J; this leaves the test a wide margin.
+            # The curvature left at an optimum shrinks with J.
             floor = 4 * jnp.finfo(now.theta.dtype).eps
-            goal = jnp.maximum(tol / 1000, floor) * jnp.minimum(abs(now.cost), 1)
+            goal = jnp.maximum(tol / _TOL_MARGIN, floor) * jnp.minimum(abs(now.cost), 1)
             return (tol >= 0) & ~(abs(now.gradient @ objective.gauge).sum() > goal)
 
-        cost = partial(objective.cost, loss)
+        cost = partial(objective.cost, family)
         return descend(cost, start, _optimizer(rate, given), arrived, until, entries)
 
     return jax.vmap(one)(starts, objectives)

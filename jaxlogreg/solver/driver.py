@@ -1,45 +1,67 @@
-"""Runs the loop one step at a time when its history is wanted."""
+"""Runs the loop on a source: in one compiled call if it can be, or else from the host."""
 
-from typing import Any
-
+import jax
 import numpy as np
 
-from jaxlogreg.core.loop import SPENT
+from jaxlogreg.core import loop
+from jaxlogreg.core.loop import StopReason
 from jaxlogreg.core.options import FitOptions
-from jaxlogreg.kernels.estimates import Progress, Start
+from jaxlogreg.core.records import Progress, Start
+from jaxlogreg.kernels import packing
+from jaxlogreg.kernels.problem import one_step
+from jaxlogreg.runtime.scope import scope
+from jaxlogreg.solver.warm_start import warm_start
 from jaxlogreg.sources.coordinates import Coordinates
-from jaxlogreg.sources.source import Source
+from jaxlogreg.sources.shapes import too_slow_for_a_tile
+from jaxlogreg.sources.source import Resident, Source
+from jaxlogreg.sources.stacked import Stacked
+from jaxlogreg.sources.streamed import Streamed, Whole
 
 
-def advance(
-    source: Source,
-    options: FitOptions,
-    start: Start,
-    rotation: Coordinates | None,
-    paths: list[Any] | None,
+def run_loop(
+    source: Source, options: FitOptions, start: Start, rotation: Coordinates | None = None
 ) -> Progress:
-    """`source.newton`, which also writes [J, *θ] into each fit's path at the place of its step."""
-    if paths is None:
-        return source.newton(options, start, rotation)
-    one_step = Start(
-        np.broadcast_to(start.data, (source.size, start.data.shape[1])).copy(), start.d
-    )
-    one_step.max_iter[:], one_step.stragglers[:] = start.n_iter, 0
-    state = source.newton(options, one_step, rotation)
-    going = np.arange(source.size)
+    """With a rotation, the start and the results are in its coordinates."""
+    if isinstance(source, Streamed):
+        return _drive(source, options, start, rotation)
+    d = options.intercept + source.width
+    if isinstance(source, Stacked) and too_slow_for_a_tile(
+        source.rows.y.shape[1], d, options.method
+    ):
+        # One call a sweep lets Ctrl-C come between them.
+        assert rotation is not None
+        rows, rotated = rotation.rotate(source.rows), options._replace(intercept=False)
+        out = Progress.blank(source.size, d)
+        for fit in map(slice, range(source.size), range(1, source.size + 1)):
+            out.put(fit, _drive(Whole(rows.take(fit)), rotated, start.take(fit), None))
+        return out
+    assert isinstance(source, Resident)
+    return source.fit(options, start, rotation)
+
+
+def _drive(
+    source: Streamed, options: FitOptions, start: Start, rotation: Coordinates | None
+) -> Progress:
+    """The host driver: sweep and step until the fit stops."""
+    d, method = options.intercept + source.width, options.method
+    coordinates, coef = rotation or Coordinates(None), np.zeros((1, d)) + start.coef
+    if rotation is None and options.intercept:
+        centre = np.column_stack([[0.0], source.centre()])
+        coordinates, start = Coordinates(centre[:, 1:]), start._replace(centre=centre)
+    if start.from_null and method.family.link:
+        coef[:, 0] = source.outcomes.null_intercept(method.family.link)
+    if start.rough_sweeps:
+        coef = coordinates.to_user(warm_start(source, coordinates, coef[0], start, options))
+    packed = packing.pack_start(start._replace(coef=coef, from_null=False), d)
+    theta = (coordinates.from_user(coef) if rotation is None else coef)[0]
+
+    with scope():
+        shapes = jax.eval_shape(loop.begin, jax.ShapeDtypeStruct((d, 1), options.dtype))
+    state, first = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), shapes), True
     while True:
-        points = np.column_stack(
-            [state.cost, rotation.to_user(state.coef) if rotation else state.coef]
-        )
-        for fit in going:
-            paths[fit][int(state.n_iter[fit]) :] = [points[fit]]
-        going = np.flatnonzero((state.stop_reason == SPENT) & (state.n_iter < start.max_iter))
-        if not len(going):
-            state.history = paths
-            return state
-        one_step.coef[:], one_step.n_iter[:], one_step.max_iter[:] = (
-            state.coef,
-            state.n_iter,
-            state.n_iter + 1,
-        )
-        state.put(going, source.newton(options, one_step, rotation).take(going))
+        sums = source.sums(coordinates, theta.astype(options.dtype), method, exact=True)
+        with scope():
+            state, trial, progress = one_step(packed, source.outcomes, state, first, sums, method)
+            if np.asarray(state.stop_reason) != StopReason.RUNNING:
+                return packing.unpack_progress(np.array(progress), d)
+            theta, first = np.asarray(trial), False

@@ -3,9 +3,10 @@
 import numpy as np
 
 from jaxlogreg.core.options import FitOptions, is_sampled
-from jaxlogreg.kernels.estimates import Estimates
+from jaxlogreg.core.records import Estimates
+from jaxlogreg.core.sums import weighted
+from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.solver.clusters import confined_to_one_cluster
-from jaxlogreg.solver.rowwise import row_derivatives, weighted
 from jaxlogreg.sources.coordinates import design_and_weights
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.source import Source, fieldwise
@@ -13,12 +14,15 @@ from jaxlogreg.sources.source import Source, fieldwise
 Scores = tuple[np.ndarray, np.ndarray]
 """Sorted keys of (dataset, cluster), and each one's summed influence on the coefficients."""
 
-_CLUSTER_BITS = 40
+_CLUSTER_BITS = 40  # a key holds the cluster in these low bits, and the dataset above them
 # A variance this far below the model's own is the rounding error of scores that cancel.
 _VANISHED = 1e-16
+_BOTH_LABELS = np.array([[[0.0]], [[1.0]]])
 # Only a meat that is singular to about this can hide a direction that lies in one cluster.
 _NEARLY_SINGULAR = 1e-8
-_FULL_LEVERAGE = 1 - 1e-9
+_FULL_LEVERAGE = 1 - 1e-9  # one, to rounding: the row is fitted exactly
+_LEVERAGE_IS_KNOWN = 1e-3  # with a larger rounding error, a leverage proves nothing
+_SUSPECT_LEVERAGE = 0.9  # one, with a wide margin, since a closer check follows
 
 
 def sandwich(source: Source, options: FitOptions, out: Estimates) -> None:
@@ -62,16 +66,16 @@ def _by_row(
         sizes, unknown = np.zeros(z.shape), np.zeros(out.coef.shape, bool)
         if not sampled.all():
             # A row with a count and a proportion stands for w·y ones and w·(1 − y) zeros.
-            zero, one = row_derivatives(options.method.loss, np.stack([z, z]), [[[0]], [[1]]])[1]
+            zero, one = row_derivatives(options.method.family, np.stack([z, z]), _BOTH_LABELS)[1]
             ones, zeros = weights * rows.y, weights * (1.0 - rows.y)
             sizes = np.sqrt(weighted(ones, one**2) + weighted(zeros, zero**2))
         if sampled.any():
-            _, slope, curvature = row_derivatives(options.method.loss, z, rows.y)
+            _, slope, curvature = row_derivatives(options.method.family, z, rows.y)
             sizes = np.where(sampled, weighted(weights, slope), sizes)
             # A proportion that is fitted exactly, whatever its value, says nothing of its spread.
             curvature = weighted(weights, curvature)
             leverage, error = _leverage(columns, influence, curvature, out)
-            exact = sampled & (leverage + error > _FULL_LEVERAGE) & (error < 1e-3)
+            exact = sampled & (leverage + error > _FULL_LEVERAGE) & (error < _LEVERAGE_IS_KNOWN)
             if exact.any():
                 resting = np.matvec(influence**2, exact * curvature)
                 unknown = resting > (1 - _FULL_LEVERAGE) * out.finite_cov.diagonal(0, 1, 2)
@@ -88,7 +92,7 @@ def _by_cluster(
         """Each cluster's influence, and then the most that its leverage can be."""
         assert rows.cluster is not None
         columns, influence, weights, z = _parts(rows, options, out)
-        _, slope, curvature = weighted(weights, row_derivatives(options.method.loss, z, rows.y))
+        _, slope, curvature = weighted(weights, row_derivatives(options.method.family, z, rows.y))
         leverage = np.add(*_leverage(columns, influence, curvature, out))
         values = np.concatenate([influence * slope[:, None], leverage[:, None]], axis=1)
         keys = rows.cluster.astype(int) + (np.arange(source.size)[:, None] << _CLUSTER_BITS)
@@ -104,7 +108,7 @@ def _by_cluster(
 
     unknown = np.zeros(model.shape, bool)
     # A direction that lies in one cluster gives that cluster a leverage of at least one.
-    suspects = keys[sums[:, -1] > 0.9]
+    suspects = keys[sums[:, -1] > _SUSPECT_LEVERAGE]
     fits = np.unique(suspects >> _CLUSTER_BITS)
     fits = fits[np.isfinite(cov[fits]).all((1, 2)) & (out.l2[fits] == 0)]
     for fit in fits[_nearly_singular(cov[fits], model[fits])]:

@@ -1,21 +1,25 @@
-"""From a source to finished estimates: a first look for all, and a second for those in doubt."""
+"""From a source to finished estimates: one quick run for all fits, and more for those in doubt."""
 
 from functools import partial
 
 import numpy as np
 
-from jaxlogreg.core.loop import RUNNING
-from jaxlogreg.core.options import MOST_STEPS, FitOptions
-from jaxlogreg.kernels.estimates import Estimates, Progress, Start
-from jaxlogreg.model.routes import Method
+from jaxlogreg.core.loop import StopReason
+from jaxlogreg.core.options import FitOptions
+from jaxlogreg.core.records import Estimates, Paths, Progress, Start
+from jaxlogreg.core.sums import Method
+from jaxlogreg.core.thresholds import MOST_STEPS
+from jaxlogreg.model.penalties import Ridge, ridge_hessian, ridge_strengths
 from jaxlogreg.runtime.workers import interruptibly
-from jaxlogreg.solver.degenerate import second_look
-from jaxlogreg.solver.driver import advance
+from jaxlogreg.solver.degenerate import solve_degenerate
+from jaxlogreg.solver.driver import run_loop
+from jaxlogreg.solver.history import run_recorded
 from jaxlogreg.solver.sandwich import sandwich
 from jaxlogreg.sources.source import Source
-from jaxlogreg.status import Status
+from jaxlogreg.status import Status, verdict
 
-_ROUGH_SWEEPS = 8
+_ROUGH_SWEEPS = 8  # at most; an ordinary fit needs three or four
+_NULL_TOL = 1e-6  # the null fit's log-likelihood is off by only the square of this
 # From this many columns, one factorisation can outlast a user's patience with Ctrl-C.
 _SLOW_TO_FACTORISE = 1000
 
@@ -25,9 +29,13 @@ def solve(
     source: Source, options: FitOptions, l2: np.ndarray, init: np.ndarray | None
 ) -> Estimates:
     """Fit every dataset of the source. `l2` is (1 or B,) and `init` is (1 or B, d)."""
-    run = partial(options.iterate or newton, source, options, l2, init)
-    slow = source.width >= _SLOW_TO_FACTORISE and source.any_thread and options.iterate is None
-    out = interruptibly(run) if slow else run()
+    out: Estimates
+    if options.iterate is not None:
+        out = _judge(source, options, l2, options.iterate(source, options, l2, init))
+    elif source.width >= _SLOW_TO_FACTORISE and source.any_thread:
+        out = interruptibly(partial(_find_optima, source, options, l2, init))
+    else:
+        out = _find_optima(source, options, l2, init)
     if options.cov != "classical":
         for fits in source.portions(np.arange(source.size)):
             sandwich(source.take(fits), options, part := out.take(fits))
@@ -37,41 +45,23 @@ def solve(
     return out
 
 
-def _null_loglik(source: Source, options: FitOptions, init: np.ndarray | None) -> np.ndarray:
-    """Of the fit of only the offset and, if the model has one, the intercept."""
-    null = FitOptions(
-        True,
-        Method(options.method.loss),
-        np.dtype(float),
-        1e-6,
-        1e-6,
-        MOST_STEPS,
-        options.has_offset,
-    )
-    if not options.intercept:
-        return source.newton(null, Start.of(1, 1, null.tol, max_iter=0)).loglik
-    if options.logistic:
-        return newton(source, null._replace(shortcut=True), np.zeros(1), None).loglik
-    # Another loss need not be defined at zero, but the user's own start suits it.
-    out = newton(source, null, np.zeros(1), None if init is None else init[:, :1])
-    return np.where(np.isfinite(out.cost), out.loglik, np.nan)
-
-
-def newton(
+def _find_optima(
     source: Source, options: FitOptions, l2: np.ndarray, init: np.ndarray | None
 ) -> Progress:
-    """The first look is Newton on centred columns. It is trusted only where nothing is in doubt."""
-    first = options._replace(method=Method(), max_iter=0) if options.method.firth else options
-    paths: list | None = [[] for _ in range(source.size)] if options.history else None
-    out = advance(source, first, _start(source, first, l2, init), None, paths)
-    status = out.statuses()
-    if not np.count_nonzero(status):
+    """Newton on centred columns. Its result stands only where the test passed."""
+    first = options
+    if options.method.penalty.needs_all_rows:
+        # Such a penalty needs independent columns, so this run only checks the values.
+        first = options._replace(method=Method(), max_iter=0)
+    paths: Paths | None = [[] for _ in range(source.size)] if options.history else None
+    out = run_recorded(source, first, _start(source, first, l2, init), None, paths)
+    if not np.count_nonzero(out.status):
         return out
-    for fits in source.portions(np.flatnonzero(status)):
+    for fits in source.portions(np.flatnonzero(out.status)):
         part, rows = out.take(fits), source.take(fits)
         _resume(rows, options, part)
         if len(doubtful := np.flatnonzero(part.status == Status.NOT_CONVERGED)):
-            second_look(rows.take(doubtful), options, open_fits := part.take(doubtful))
+            solve_degenerate(rows.take(doubtful), options, open_fits := part.take(doubtful))
             part.put(doubtful, open_fits)
         part.mask_invalid()
         out.put(fits, part)
@@ -79,57 +69,68 @@ def newton(
 
 
 def _start(source: Source, options: FitOptions, l2: np.ndarray, init: np.ndarray | None) -> Start:
-    d, steps = options.intercept + source.width, min(options.max_iter, source.steps_before_doubt)
-    size = len(l2) if init is None else max(len(l2), len(init))
-    rough = _ROUGH_SWEEPS * options.shortcut
-    start = Start.of(
-        size,
-        d,
+    start = Start(
         options.tol,
-        steps,
-        rough,
-        source.stragglers,
-        options.shortcut and options.intercept,
+        max_iter=min(options.max_iter, source.steps_before_doubt),
+        rough_sweeps=_ROUGH_SWEEPS * options.warm_start,
+        stragglers=source.stragglers,
+        from_null=options.warm_start and options.intercept,
+        coef=0 if init is None else init,
     )
-    if init is not None:
-        start.coef[:] = init
-    if np.count_nonzero(l2):
-        start.l2[:] = l2
-        np.einsum("bjj->bj", start.penalty)[:, options.intercept :] = l2[:, None]
-    return start
+    if not np.count_nonzero(l2):
+        return start
+    strengths = ridge_strengths(l2, options.intercept + source.width, options.intercept)
+    return start._replace(l2=l2, ridge=ridge_hessian(strengths))
 
 
 def _resume(source: Source, options: FitOptions, out: Progress) -> None:
-    """Finish the stragglers, and restart any fit that rough steps left worse than a coin."""
-    astray = ~(out.cost <= np.log(2)) & options.shortcut
-    again = np.flatnonzero((astray | (out.stop_reason == RUNNING)) & (out.status != Status.INVALID))
-    if len(again):
-        start = _start(source, options, out.l2, np.where(astray[:, None], 0, out.coef))
-        start.from_null[~astray], start.n_iter[:] = 0, np.where(astray, 0, out.n_iter)
-        start.rough[:] = start.stragglers[:] = 0
-        out.put(again, source.take(again).newton(options, start.take(again)))
+    """Finish the stragglers, and start again if a warm start ended with J above log 2."""
+    astray = ~(out.cost <= np.log(2)) & options.warm_start
+    running = out.stop_reason == StopReason.RUNNING
+    if len(again := np.flatnonzero((astray | running) & (out.status != Status.INVALID))):
+        start = _start(source, options, out.l2, np.where(astray[:, None], 0, out.coef))._replace(
+            from_null=astray & options.intercept,
+            n_iter=np.where(astray, 0, out.n_iter),
+            rough_sweeps=0,
+            stragglers=0,
+        )
+        out.put(again, run_loop(source.take(again), options, start.take(again)))
 
 
-def judge(source: Source, options: FitOptions, l2: np.ndarray, last: Estimates) -> Estimates:
-    """Give another solver's last iterates their status: does our Newton step from there pass?"""
-    ours = FitOptions(
-        options.intercept,
-        Method(options.method.loss),
-        options.dtype,
-        options.tol,
-        options.tol,
-        1,
-        options.has_offset,
+def _plain_newton(options: FitOptions, tol: float, max_iter: int) -> FitOptions:
+    """Our default steps on the same family, whatever else was asked for."""
+    method = Method(options.method.family)
+    return FitOptions(
+        options.intercept, method, options.dtype, tol, tol, max_iter, options.has_offset
     )
+
+
+def _null_loglik(source: Source, options: FitOptions, init: np.ndarray | None) -> np.ndarray:
+    """Of the fit of only the offset and, if the model has one, the intercept."""
+    null = _plain_newton(options, _NULL_TOL, MOST_STEPS)._replace(
+        intercept=True, dtype=np.dtype(float)
+    )
+    if not options.intercept:
+        return run_loop(source, null, Start(null.tol, max_iter=0)).loglik
+    if options.method.family.link:
+        return _find_optima(source, null._replace(warm_start=True), np.zeros(1), None).loglik
+    # A user's loss need not be defined at zero, but the user's own start suits it.
+    out = _find_optima(source, null, np.zeros(1), None if init is None else init[:, :1])
+    return np.where(np.isfinite(out.cost), out.loglik, np.nan)
+
+
+def _judge(source: Source, options: FitOptions, l2: np.ndarray, last: Estimates) -> Estimates:
+    """Give another algorithm's last iterates their status: does our step from there pass?"""
     coef = last.finite_part
     finite = np.isfinite(coef).all(1)
-    out = newton(source, ours, l2, np.where(finite[:, None], coef, 0))
-    failed = ~finite | (out.status != Status.CONVERGED)
-    out.status[failed] = np.maximum(out.status[failed], Status.NOT_CONVERGED)
+    ours = _plain_newton(options, options.tol, max_iter=1)
+    out = _find_optima(source, ours, l2, np.where(finite[:, None], coef, 0))
+    out.status[:] = verdict(out.status != Status.INVALID, finite & (out.status == Status.CONVERGED))
     out.coef[:] = out.finite_part[:] = coef
     out.direction[:] = out.aliased[:] = out.promoted[:] = 0
     out.null_space = None
     out.cost[:], out.n_iter[:], out.history = last.cost, last.n_iter, last.history
-    out.loglik[:] = (l2 * (coef[:, options.intercept :] ** 2).sum(1) / 2 - last.cost) * out.n_obs
+    ridge = Ridge(ridge_hessian(ridge_strengths(l2, out.d, options.intercept)).T)
+    out.loglik[:] = (ridge.value(coef.T) - last.cost) * out.n_obs
     out.mask_invalid()
     return out

@@ -7,11 +7,13 @@ from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.shapes import BUFFER
 from jaxlogreg.sources.source import Source
 
+_ALMOST_ZERO = 1e-100  # the size of a column of zeros, so that any other value there is new
+
 
 def null_space(source: Source, intercept: bool, null: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The combinations that vanish on the rows, scaled so that rounding keeps them below one.
 
-    `null` is from `geometry.dependence`, and `scale` holds the columns' typical sizes.
+    `null` is from `rank.dependence`, and `scale` holds the columns' typical sizes.
     """
     dropped = null.any((0, 1))
     vectors = null[:, :, dropped].mT
@@ -23,8 +25,7 @@ def null_space(source: Source, intercept: bool, null: np.ndarray, scale: np.ndar
 
     found: np.ndarray = source.fold(largest, np.maximum)
     excess, occupied = np.split(found, [vectors.shape[1]], axis=1)
-    # A column of zeros has no size of its own, and any other value there is new.
-    room = 4 * excess + ROUNDING * np.matvec(abs(vectors), np.where(occupied, scale, 1e-100))
+    room = 4 * excess + ROUNDING * np.matvec(abs(vectors), np.where(occupied, scale, _ALMOST_ZERO))
     scaled = np.zeros_like(null)
     scaled[:, :, dropped] = (vectors / np.where(room > 0, room, 1)[..., None]).mT
     return scaled

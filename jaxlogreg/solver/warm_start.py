@@ -4,25 +4,24 @@ Nothing here is trusted. True Newton steps on all rows follow, and they alone gi
 the covariance, so a sample that is separated or lacks a rare level costs only time.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxlogreg.core.inverse import positive_definite
 from jaxlogreg.core.options import FitOptions
-from jaxlogreg.kernels.estimates import Start
-from jaxlogreg.model.routes import STEERING
+from jaxlogreg.core.records import Start
+from jaxlogreg.model.penalties import Ridge
 from jaxlogreg.runtime.compiling import jit_for_cpu
+from jaxlogreg.runtime.linalg import positive_definite_inverse
 from jaxlogreg.runtime.scope import scope
 from jaxlogreg.sources.coordinates import Coordinates
+from jaxlogreg.sources.streamed import Streamed
 
-if TYPE_CHECKING:
-    from jaxlogreg.sources.streamed import Streamed
-
-_ROWS_PER_COEFFICIENT = 200
-_FEWEST_ROWS = 2**14
-_CLOSE_ENOUGH_ON_A_SAMPLE = 0.05
-_MOST_SWEEPS = 40
+_ROWS_PER_COEFFICIENT, _FEWEST_ROWS = 200, 2**14  # a sample whose Hessian is within about 15 %
+_CLOSE_ENOUGH_ON_A_SAMPLE = 0.05  # in logits: less than the sample's own error
+_MOST_SWEEPS, _MOST_SETBACKS = 40, 3  # past these, true Newton steps are the quicker way
+_PROGRESS = 0.8  # a step that is not this much shorter than all before it is a setback
+_MOST_INFLATION = 1e8  # of a variance, past which the inverse Hessian cannot steer
 _STEERED_IN_FLOAT32_FROM = 64  # coefficients, from which that repays one more compilation
 
 
@@ -32,14 +31,14 @@ class _Curvature(NamedTuple):
     column_bounds: np.ndarray
 
 
-def quick_start(
-    source: "Streamed", coordinates: Coordinates, start: Start, options: FitOptions
+def warm_start(
+    source: Streamed, coordinates: Coordinates, theta: np.ndarray, start: Start, options: FitOptions
 ) -> np.ndarray:
     """A θ, shaped (1, d), from which one exact sweep is likely to pass the test."""
-    theta, l2 = start.coef[0], start.penalty[0].diagonal()
-    whole, known = _Cost(source, coordinates, l2, options), None
+    ridge = Ridge(np.atleast_3d(start.ridge)[0])
+    whole, known = _Cost(source, coordinates, ridge, options), None
     if sample := source.thinned(max(_ROWS_PER_COEFFICIENT * len(theta), _FEWEST_ROWS)):
-        small = _Cost(sample, coordinates, l2, options)
+        small = _Cost(sample, coordinates, ridge, options)
         close_enough = _CLOSE_ENOUGH_ON_A_SAMPLE if source.cheap_passes else options.tol
         guess, reached = small.bfgs(theta, small.curvature(theta), close_enough)
         if reached and (known := small.curvature(guess)):
@@ -54,34 +53,28 @@ class _Cost:
     """J on some rows."""
 
     def __init__(
-        self, source: "Streamed", coordinates: Coordinates, l2: np.ndarray, options: FitOptions
+        self, source: Streamed, coordinates: Coordinates, ridge: Ridge, options: FitOptions
     ) -> None:
-        self.l2, self.total = l2, source.outcomes.weight[0]
-        method = (
-            options.method._replace(route=STEERING)
-            if len(l2) >= _STEERED_IN_FLOAT32_FROM
-            else options.method
-        )
+        self.ridge, self.total = ridge, source.outcomes.weight[0]
+        wide = options.intercept + source.width >= _STEERED_IN_FLOAT32_FROM
+        method = options.method._replace(float32_hessian=wide)
         self.sweep = lambda theta, exact: source.sums(
             coordinates, theta.astype(options.dtype), method, exact
         )
 
     def gradient(self, theta: np.ndarray) -> np.ndarray:
-        return self.sweep(theta, False) / self.total + self.l2 * theta
+        return self.sweep(theta, False) / self.total + self.ridge.gradient(theta)
 
     def curvature(self, theta: np.ndarray) -> _Curvature | None:
         """None if the Hessian is close to singular."""
-        sums = self.sweep(theta, True)
-        derivatives = sums.derivatives[0] / self.total
-        hessian = derivatives[:-1] + np.diag(self.l2)
+        ridge = Ridge(self.ridge.hessian[..., None])
+        sums = self.sweep(theta, True).complete(theta[:, None], self.total, ridge)
+        hessian = sums.hessian[..., 0]
         with scope():
             inverse = np.asarray(_invert(hessian.astype(float)))
-        sound = (inverse.diagonal() * hessian.diagonal()).max() < 1e8
-        return (
-            _Curvature(derivatives[-1] + self.l2 * theta, inverse, sums.column_bounds[0])
-            if sound
-            else None
-        )
+        if not (inverse.diagonal() * hessian.diagonal()).max() < _MOST_INFLATION:
+            return None
+        return _Curvature(sums.gradient[:, 0], inverse, sums.column_bounds[:, 0])
 
     def bfgs(
         self, theta: np.ndarray, known: _Curvature | None, tol: float
@@ -98,10 +91,10 @@ class _Cost:
             # After this step the error should shrink as it last did, give or take a factor of four.
             if movement * (min(4 * movement / smallest, 1) if updates else 1) < tol:
                 return theta + step, True
-            setbacks += not movement < 0.8 * smallest
+            setbacks += not movement < _PROGRESS * smallest
             if movement < smallest:
                 best, smallest = theta, movement
-            if setbacks > 3 or not np.isfinite(movement):
+            if setbacks > _MOST_SETBACKS or not np.isfinite(movement):
                 break
             theta, previous = theta + step, gradient
             gradient = self.gradient(theta)
@@ -127,4 +120,4 @@ def _apply(
     return result + (share - change @ result / (step @ change)) * step
 
 
-_invert = jit_for_cpu(positive_definite)
+_invert = jit_for_cpu(positive_definite_inverse)

@@ -68,10 +68,11 @@ class Mapped(Chunked):
     def __init__(self, rows: Rows, X: np.memmap) -> None:
         super().__init__(self._read, rows.width)
         self.rows = rows
+        mapping: Any = X
+        while isinstance(mapping, np.ndarray):
+            mapping = mapping.base
         # Only a read-only mapping is sure to lose nothing with its pages.
-        self.mapping = (
-            getattr(X, "_mmap", None) if X.mode == "r" and hasattr(mmap, "MADV_DONTNEED") else None
-        )
+        self.mapping = mapping if X.mode == "r" and hasattr(mmap, "MADV_DONTNEED") else None
 
     def _read(self) -> Iterator[Rows]:
         for piece in self.rows.parts(max(8 * BUFFER // (self.width + 2), 1)):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxlogreg.model.penalties import ridge_hessian
 from jaxlogreg.sources.rows import Rows
 
 ROUNDING = 1e-12
@@ -57,10 +58,10 @@ class Coordinates(NamedTuple):
     def covariance(self, inverse: np.ndarray) -> np.ndarray:
         return self.to_user_each(self.to_user_each(inverse).mT)
 
-    def penalty(self, l2: np.ndarray) -> np.ndarray:
-        """diag(l2) in these coordinates. It also pins the dropped coefficients at zero."""
+    def ridge(self, l2: np.ndarray) -> np.ndarray:
+        """L2's Hessian in these coordinates. It also pins the dropped coefficients at zero."""
         assert self.basis is not None
-        return self.basis.mT @ (l2[..., None] * self.basis) + self._dropped()
+        return ridge_hessian(l2, self.basis) + self._dropped()
 
     def _dropped(self) -> np.ndarray:
         assert self.basis is not None

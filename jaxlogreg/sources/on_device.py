@@ -6,15 +6,18 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxlogreg.core.options import FitOptions
+from jaxlogreg.core.records import Estimates, Index, Progress, Start
+from jaxlogreg.core.sums import Method
+from jaxlogreg.kernels import packing
 from jaxlogreg.kernels.devices import fit_stack
-from jaxlogreg.kernels.estimates import Progress, Start, padded
-from jaxlogreg.model.routes import Method
+from jaxlogreg.kernels.packing import Fields
 from jaxlogreg.runtime.scope import scope
 from jaxlogreg.sources.coordinates import Coordinates
 from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.source import Source
+from jaxlogreg.sources.source import Resident
 from jaxlogreg.sources.stacked import Stacked
 
 KERNEL_SWITCH = "JAXLOGREG_GPU_KERNEL"
@@ -27,7 +30,7 @@ def capacity(device: jax.Device) -> int:
     return stats["bytes_limit"] // 64 if stats else 2**18
 
 
-class OnDevice(Source):
+class OnDevice(Resident):
     """The first run is the device's. The few fits that it leaves open move to the host."""
 
     stragglers = 1 / 1024
@@ -43,7 +46,7 @@ class OnDevice(Source):
 
     def take(self, datasets: np.ndarray) -> Stacked:
         count = len(datasets)
-        index = padded(datasets)
+        index = _padded(datasets)
 
         def fetch(values: jax.Array) -> np.ndarray:
             taken = np.asarray(values if len(values) == 1 else values[index])[:count]
@@ -56,24 +59,23 @@ class OnDevice(Source):
         X = np.empty((self.size, self.rows.y.shape[1], 0))
         return OnDevice(self.rows._replace(X=X, last_column=None), self.device, self.size)
 
-    def newton(
-        self, options: FitOptions, start: Start, rotation: Coordinates | None = None
-    ) -> Progress:
+    def fit(self, options: FitOptions, start: Start, rotation: Coordinates | None) -> Progress:
         assert rotation is None
-        rows, kernel = self.rows, self._kernel(options.method, start.d)
+        d = options.intercept + self.width
+        rows, kernel = self.rows, self._kernel(options.method, d)
         with scope():
             results = fit_stack(
                 rows.X,
                 rows[1:4],
                 rows.last_column,
-                start.data,
+                packing.pack_start(start, d),
                 self.size,
                 options.intercept,
                 options.method,
                 options.dtype,
                 kernel,
             )
-        return Progress(results, start.d)
+        return DeviceProgress(results)
 
     def _kernel(self, method: Method, d: int) -> Any:
         if self.device.platform != "gpu" or os.environ.get(KERNEL_SWITCH) != "1":
@@ -82,3 +84,58 @@ class OnDevice(Source):
 
         supported = len(self.rows.X) == self.size and mosaic.supports(self.device, method, d)
         return mosaic.sweeper if supported else None
+
+
+class DeviceProgress(Progress):
+    """Results that stay on their device. Each field comes to the host when it is first read."""
+
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
+        self.replaced: list[tuple[Index, Estimates]] = []
+        """Fits that were finished on the host, to be written over each field as it arrives."""
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in self.fields:
+            raise AttributeError(name)
+        values = np.array(self.fields[name])
+        for index, other in self.replaced:
+            values[index] = getattr(other, name)
+        setattr(self, name, values)
+        return values
+
+    @property
+    def d(self) -> int:
+        return self.fields["coef"].shape[1]
+
+    def take(self, index: Index) -> Progress:  # type: ignore[override]
+        index = np.arange(self.size)[index] if isinstance(index, slice) else np.asarray(index)
+        if not len(index) or self.replaced or vars(self).keys() & self.fields.keys() - {"status"}:
+            return self._on_host().take(index)
+        with scope():
+            arrays = jax.device_get(_gather(self.fields, _padded(index)))
+        taken: dict[str, Any] = {
+            name: np.array(values[: len(index)]) for name, values in arrays.items()
+        }
+        return Progress(**taken)
+
+    def _put_arrays(self, index: Index, other: Estimates) -> None:
+        self.replaced.append((index, other))
+        for name in self.fields.keys() & vars(self).keys():
+            getattr(self, name)[index] = getattr(other, name)
+
+    def _on_host(self) -> Progress:
+        arrays = {name: getattr(self, name) for name in self.fields}
+        return Progress(**arrays, history=self.history, null_space=self.null_space)
+
+    def __reduce__(self) -> Any:
+        return self._on_host().__reduce__()
+
+
+@jax.jit
+def _gather(arrays: PyTree, index: jax.Array) -> Any:
+    return jax.tree.map(lambda a: a[index], arrays)
+
+
+def _padded(index: np.ndarray) -> np.ndarray:
+    """Repeated to a power of two in length, so that indexing on a device rarely recompiles."""
+    return np.resize(index, 1 << (len(index) - 1).bit_length())

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg.model.routes import Method
+from jaxlogreg.core.sums import Method
 from jaxlogreg.model.totals import Totals
 from jaxlogreg.runtime.scope import scope
 from jaxlogreg.sources.coordinates import Coordinates

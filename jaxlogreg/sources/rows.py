@@ -1,9 +1,11 @@
-"""Datasets in host memory, as the engine sees them."""
+"""Datasets in host memory, as the solver sees them."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from jaxlogreg.core.records import Index
 
 
 class Rows(NamedTuple):
@@ -27,11 +29,11 @@ class Rows(NamedTuple):
     def shared(self) -> bool:
         return len(self.X) < len(self.y)
 
-    def take(self, datasets: Any) -> "Rows":
+    def take(self, datasets: Index) -> "Rows":
         rest: Any = (None if a is None else a[datasets] for a in self[1:])
         return Rows(self.X if self.shared else self.X[datasets], *rest)
 
-    def part(self, rows: Any) -> "Rows":
+    def part(self, rows: Index) -> "Rows":
         return Rows(*(None if a is None else a[:, rows] for a in self))  # type: ignore[arg-type]
 
     def parts(self, size: int) -> Iterator["Rows"]:

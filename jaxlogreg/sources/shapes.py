@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from jaxlogreg.model.routes import Method
+from jaxlogreg.core.sums import Method
 from jaxlogreg.runtime.workers import CORES
 from jaxlogreg.sources.rows import Rows
 
@@ -34,7 +34,7 @@ class Tiling(NamedTuple):
 def shares_design(rows: Rows, method: Method) -> bool:
     """Whether the sweep for a shared design serves these rows."""
     few = rows.width <= _MOST_SHARED_COLUMNS and rows.X.size <= 4 * BUFFER
-    return rows.shared and few and method.route == "rowwise" and not method.firth
+    return rows.shared and few and method.route == "rowwise" and not method.penalty.needs_all_rows
 
 
 @lru_cache(1024)
@@ -69,7 +69,7 @@ def tiling(batch: int, n: int, d: int, shared: bool, whole: bool) -> Tiling:
 
 def too_slow_for_a_tile(n: int, d: int, method: Method) -> bool:
     """Whether all the steps of this one fit would make too long a call."""
-    return method.firth and _firth_sweep(n, d) > _FIRTH_WORK
+    return method.penalty.needs_all_rows and _firth_sweep(n, d) > _FIRTH_WORK
 
 
 def _firth_sweep(n: int, d: int) -> int:

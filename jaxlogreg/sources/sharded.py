@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxlogreg.core.sums import Method
 from jaxlogreg.kernels.devices import ROWS, sharded_sums
 from jaxlogreg.kernels.windows import RawBlock
-from jaxlogreg.model.routes import Method
 from jaxlogreg.model.totals import Totals, totals
 from jaxlogreg.runtime.scope import scope
 from jaxlogreg.sources.coordinates import Coordinates

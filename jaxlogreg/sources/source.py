@@ -1,4 +1,4 @@
-"""What the verdict needs from data, wherever they lie."""
+"""What the solver needs from data, wherever they lie."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jaxlogreg.core.options import FitOptions
-from jaxlogreg.kernels.estimates import Progress, Start
+from jaxlogreg.core.records import Progress, Start
 from jaxlogreg.model.totals import Totals, totals
 from jaxlogreg.runtime.workers import checkpoint
 from jaxlogreg.sources.coordinates import Coordinates
@@ -23,13 +23,13 @@ def fieldwise(*merges: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 class Source(ABC):
-    """B datasets of p columns, which can be read in passes and fitted."""
+    """B datasets of p columns, which can be read in passes."""
 
     size: int
     width: int
     steps_before_doubt = 12
-    """A fit that needs more steps than this gets the second look."""
-    stragglers = 1 / 16
+    """A fit that needs more steps than this is treated as degenerate."""
+    stragglers = 0.0
     """The share of fits that the first run may leave for a second."""
     any_thread = True
     """Whether it may be read from another thread than the caller's."""
@@ -37,12 +37,6 @@ class Source(ABC):
     @abstractmethod
     def chunks(self) -> Iterator[Rows]:
         """One pass over this process's rows, in pieces of bounded size."""
-
-    @abstractmethod
-    def newton(
-        self, options: FitOptions, start: Start, rotation: Coordinates | None = None
-    ) -> Progress:
-        """Run the loop. With a rotation, the start and the results are in its coordinates."""
 
     @abstractmethod
     def without_features(self) -> "Source":
@@ -53,7 +47,7 @@ class Source(ABC):
         return self
 
     def portions(self, datasets: np.ndarray) -> list[np.ndarray]:
-        """These datasets in groups small enough to be copied for the second look."""
+        """These datasets in groups small enough to be copied."""
         return [datasets] if len(datasets) else []
 
     def gather(self, value: Result) -> list[Result]:
@@ -73,3 +67,11 @@ class Source(ABC):
 
     def totals(self) -> Totals:
         return self.fold(lambda rows: totals(rows.y, rows.weights, rows.offset), Totals.merge)
+
+
+class Resident(Source):
+    """Datasets that are held whole, so that the compiled driver can take all their steps."""
+
+    @abstractmethod
+    def fit(self, options: FitOptions, start: Start, rotation: Coordinates | None) -> Progress:
+        """With a rotation, the start and the results are in its coordinates."""

@@ -2,31 +2,28 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import chain
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxlogreg.core import loop
-from jaxlogreg.core.loop import RUNNING, State
-from jaxlogreg.core.options import FitOptions
-from jaxlogreg.kernels import records
-from jaxlogreg.kernels.estimates import Progress, Start
-from jaxlogreg.kernels.problem import Problem
+from jaxlogreg.core.sums import Block, BlockSums, Method, block_sums
+from jaxlogreg.designs.dense import Dense
 from jaxlogreg.kernels.windows import merge
-from jaxlogreg.model.routes import BlockSums, Method
 from jaxlogreg.model.totals import Totals
-from jaxlogreg.runtime.compiling import jit_for_cpu
-from jaxlogreg.runtime.scope import scope
+from jaxlogreg.runtime.scope import fetch, scope
 from jaxlogreg.runtime.workers import parallel
-from jaxlogreg.solver.warm_start import quick_start
 from jaxlogreg.sources.coordinates import Coordinates
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.shapes import BUFFER
 from jaxlogreg.sources.source import Result, Source
-from jaxlogreg.sources.windowing import LARGE, SMALL, Sweep
+from jaxlogreg.sources.windows import LARGE, SMALL, Sweep
+
+_FEWEST_THINNED, _MOST_THINNED = 6, 24  # rows of the whole for each one of a sample
+
+_block_sums = jax.jit(block_sums, static_argnums=0)
 
 
 class Streamed(Source):
@@ -73,48 +70,6 @@ class Streamed(Source):
         )
         return reduce(merge, chain.from_iterable(map(sweep.over, self.pieces())))
 
-    def newton(
-        self, options: FitOptions, start: Start, rotation: Coordinates | None = None
-    ) -> Progress:
-        """The host driver: sweep and step until the fit stops."""
-        start = start.take([0])
-        coordinates = rotation or Coordinates(None)
-        if rotation is None and options.intercept:
-            start.centre[:, 1:] = self.centre()
-            coordinates = Coordinates(start.centre[:, 1:])
-        if start.from_null[0]:
-            start.coef[:, 0], start.from_null[:] = self.outcomes.null_intercept(), 0
-        if start.rough[0]:
-            start.coef[:] = coordinates.to_user(quick_start(self, coordinates, start, options))
-        problem, state = (start.data.T, self.outcomes), None
-        theta = (coordinates.from_user(start.coef) if rotation is None else start.coef)[0]
-        while True:
-            sums = self.sums(coordinates, theta.astype(options.dtype), options.method, exact=True)
-            with scope():
-                state, trial, report = _step(
-                    problem, state or _blank(start.d, options.dtype), sums, options.method
-                )
-                if np.asarray(state.stop_reason) != RUNNING:
-                    return Progress(np.array(report), start.d)
-                theta = np.asarray(trial)
-
-
-def _blank(d: int, dtype: Any) -> State:
-    """A stand-in for the state before the first step, so that all steps share one compilation."""
-    shapes = jax.eval_shape(loop.begin, jax.ShapeDtypeStruct((d, 1), dtype))
-    blank = State(*(np.zeros(field.shape, field.dtype) for field in shapes))  # type: ignore[arg-type]
-    return blank._replace(stop_reason=blank.stop_reason - 1)
-
-
-@partial(jit_for_cpu, static=("method",))
-def _step(
-    inputs: tuple[jax.Array, Totals], state: State, sums: BlockSums, method: Method
-) -> tuple[State, jax.Array, jax.Array]:
-    start = records.unpack(records.START, len(state.theta), inputs[0])
-    problem = Problem(start, inputs[1], method, state.theta.dtype)
-    state = problem.step(jax.lax.cond(state.stop_reason[0] < 0, problem.begin, lambda: state), sums)
-    return state, loop.trial(state)[:, 0], problem.report(state)
-
 
 class InMemory(Streamed):
     """Arrays in host memory. They are read where they lie."""
@@ -139,8 +94,8 @@ class InMemory(Streamed):
 
     def thinned(self, rows: int) -> "InMemory | None":
         n = self.rows.y.shape[1]
-        stride = min(n // rows, 24)
-        if stride < 6:
+        stride = min(n // rows, _MOST_THINNED)
+        if stride < _FEWEST_THINNED:
             return None
         rows = n // stride
         # One row at random from each stretch: fair to sorted and to periodic data alike.
@@ -150,3 +105,20 @@ class InMemory(Streamed):
             lambda a: a.take(picks, 1) if a.flags.c_contiguous else a[:, picks], self.rows
         )
         return InMemory(sample, self.window)
+
+
+class Whole(InMemory):
+    """Rows in the loop's coordinates, swept as one block for a penalty that needs them all."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        offset = np.zeros(rows.y.shape) if rows.offset is None else rows.offset
+        X, *rest = (np.asarray(a, float) for a in (rows.X.mT, rows.y, rows.weights, offset))
+        with scope():
+            self.block = jax.device_put(Block(Dense(X), *rest))  # type: ignore[arg-type]
+
+    def sums(
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+    ) -> BlockSums:
+        with scope():
+            return jax.tree.map(fetch, _block_sums(method, self.block, theta[:, None]))

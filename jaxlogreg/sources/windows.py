@@ -1,15 +1,13 @@
 """Hands one large dataset's rows to `window_sums`: in place if possible, on every core."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
+from jaxlogreg.core.sums import Method
 from jaxlogreg.kernels.windows import block_rows, window_sums
-from jaxlogreg.model.routes import Method
 from jaxlogreg.runtime.scope import scope
 from jaxlogreg.runtime.workers import ALIGNMENT, CORES, parallel, scratch
 from jaxlogreg.sources.coordinates import Coordinates
@@ -29,27 +27,31 @@ class Sweep(NamedTuple):
     def over(self, piece: Rows) -> Iterator[Any]:
         """The sums of each window, from as few as will keep every core equally busy."""
         n, block = piece.y.shape[1], block_rows(piece.width)
-        most = self._capacity(
-            piece.width, self.window if _in_place(piece.X[0], self.window) else SMALL
-        )
+        in_place = self.coordinates.basis is None and _in_place(piece.X[0], self.window)
+        most = self._capacity(piece.width, self.window if in_place else SMALL)
+        # XLA reads aligned views only, and none reaches quite to an array's ends. So one block
+        # of the first and last rows is copied.
+        edge = block // 2 * in_place
         count = CORES * -(-n // (CORES * most))
-        size = min(max(-(-n // count), block, SMALL // 8 // (piece.width + 2)), most)
-        return parallel(
-            partial(self._sums, piece), (slice(first, first + size) for first in range(0, n, size))
-        )
+        size = min(max(-(-(n - 2 * edge) // count), block, SMALL // 8 // (piece.width + 2)), most)
+        spans = [
+            (piece, first, min(size, n - edge - first)) for first in range(edge, n - edge, size)
+        ]
+        if edge:
+            spans.append((piece.part(np.r_[:edge, n - edge : n]), 0, 2 * edge))
+        return parallel(lambda span: self._sums(*span), spans)
 
     @staticmethod
     def _capacity(p: int, window: int) -> int:
         return max(window // (p + 2), block_rows(p))
 
-    def _sums(self, piece: Rows, span: slice) -> Any:
-        part, first, centre = piece.part(span), span.start, self.coordinates.centre
+    def _sums(self, piece: Rows, first: int, count: int) -> Any:
+        part, centre = piece.part(slice(first, first + count)), self.coordinates.centre
         capacity = self._capacity(piece.width, self.window)
         if self.coordinates.basis is not None:
             piece = part = self.coordinates.rotate(part)
             first, centre = 0, None
-        count, p = part.X.shape[1:]
-        filled = block_rows(p)
+        filled = block_rows(part.width)
         values, skip = _lay_out(piece.X[0], first, count, capacity, filled)
         plain = part.weights is None and part.offset is None
         outcomes = scratch("outcomes", (1 if plain else 3, capacity), self.theta.dtype)
@@ -75,6 +77,7 @@ def _in_place(X: np.ndarray, size: int) -> bool:
         and X.flags.aligned
         and X.dtype in (np.float32, np.float64)
         and X.size >= size
+        and len(X) >= 2 * block_rows(X.shape[1])
     )
 
 
@@ -91,20 +94,10 @@ def _lay_out(
     line = ALIGNMENT // dtype.itemsize
     size = (capacity * p // line + 2) * line
     if count >= block and _in_place(X, size):
-        lines, lead = _whole_lines(X)
-        begin = min((lead + first * p) // line * line, len(lines) - size)
-        return lines[begin : begin + size], lead + first * p - begin
+        lead = -X.ctypes.data % ALIGNMENT // X.itemsize  # the values before the first aligned one
+        begin = lead + min(first * p - lead, X.size - size - lead) // line * line
+        if lead <= begin and (first + count) * p <= begin + size:
+            return X.reshape(-1)[begin : begin + size], first * p - begin
     values = scratch("slots", (size,), dtype)
     values[: count * p].reshape(count, p)[:], values[count * p : block * p] = part, 0
     return values, 0
-
-
-def _whole_lines(X: np.ndarray) -> tuple[np.ndarray, int]:
-    """X's memory, widened to the aligned lines that it touches, and where X begins in that.
-
-    The few extra bytes share their lines, and so their pages, with X. They are never used.
-    """
-    line, lead = ALIGNMENT // X.itemsize, X.ctypes.data % ALIGNMENT // X.itemsize
-    start = as_strided(X, (lead + 1,), (-X.itemsize,), writeable=False)[lead:]
-    length = lead + X.size
-    return as_strided(start, (length + -length % line,), (X.itemsize,), writeable=False), lead

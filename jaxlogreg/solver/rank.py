@@ -1,4 +1,4 @@
-"""Rank and separation: what the design and the labels decide, whatever the Hessian says.
+"""Rank: which columns determine others, as the design decides whatever the Hessian says.
 
 Each function makes one pass over a source, and only d × d summaries leave a chunk.
 """
@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.runtime.workers import checkpoint
-from jaxlogreg.sources.coordinates import ROUNDING, Coordinates, design_and_weights, movement
+from jaxlogreg.sources.coordinates import ROUNDING, Coordinates, design_and_weights
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.source import Source, fieldwise
 
 # Near a limit, Newton moves the separated rows' logits by about one a step and the others' by none.
 _AT_REST = 0.02
+_NO_CURVATURE = 1e-100  # a Hessian's diagonal below this could overflow the rescaled basis
+_CHOLESKY_SHIFT = 1e-15  # times d², it outweighs rounding, so the factorisation cannot fail
 
 
 class Survey(NamedTuple):
@@ -47,7 +49,7 @@ def survey(source: Source, intercept: bool) -> Survey:
     return Survey(finite, centre, scale, (np.maximum(high, -low) / scale).max(1, initial=1))
 
 
-def triangle(
+def design_r_factor(
     source: Source,
     intercept: bool,
     scale: np.ndarray,
@@ -116,6 +118,7 @@ def _orthogonalise(R: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.nd
         length = np.sqrt(np.vecdot(vector[:, :d], vector[:, :d]))
         rounding = ROUNDING * np.vecdot(abs(vector[:, d:]), norms)
         kept = usable[:, j] & (length > rounding)
+        # An entry far below its own rounding error takes no part in the combination.
         real = abs(vector[:, d:]) > rounding[:, None] * np.sqrt(errors) / 100
         null[:, :, j] = np.where(real & (usable[:, j] & ~kept)[:, None], vector[:, d:], 0)
         vector *= np.where(kept, 1 / length, 0)[:, None]
@@ -134,7 +137,7 @@ def analyse(
 ) -> tuple[Coordinates, np.ndarray]:
     """Coordinates with about orthogonal columns, and their null space, without separated rows."""
     found = survey(source, intercept)
-    R = triangle(source, intercept, found.scale, penalised, direction)
+    R = design_r_factor(source, intercept, found.scale, penalised, direction)
     basis, null = dependence(R, found.scale, np.ones(penalised.shape, bool))
     return whitened(found.centre, basis)._replace(direction=direction), null
 
@@ -143,66 +146,11 @@ def rewhiten(basis: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     """An upper-triangular basis in which this Hessian is the identity, as far as it has digits."""
     identity = np.eye(basis.shape[1])
     diagonal = abs(hessian.diagonal(0, 1, 2))
-    usable = np.isfinite(hessian).all((1, 2)) & (diagonal > 1e-100).all(1)
+    usable = np.isfinite(hessian).all((1, 2)) & (diagonal > _NO_CURVATURE).all(1)
     size = np.sqrt(np.where(usable[:, None], diagonal, 1))
     scaled = np.where(usable[:, None, None], hessian / size[:, None] / size[..., None], identity)
-    shift = 1e-15 * len(identity) ** 2 - 2 * np.minimum(np.linalg.eigvalsh(scaled)[:, :1, None], 0)
+    shift = _CHOLESKY_SHIFT * len(identity) ** 2 - 2 * np.minimum(
+        np.linalg.eigvalsh(scaled)[:, :1, None], 0
+    )
     inverse = np.triu(np.linalg.inv(np.linalg.cholesky(scaled + shift * identity).mT))
     return basis @ (inverse / size[..., None]) * basis.any(1, keepdims=True)
-
-
-def separate(
-    source: Source, intercept: bool, direction: np.ndarray, candidates: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Try (B, k, d) candidates on the rows that `direction` has not set aside.
-
-    One separates if it moves some rows, each toward its own label. That is a proof, however the
-    candidate was found. Returns which datasets have such a candidate, a direction that moves both
-    the old rows and the new, and whether it moves every row.
-    """
-
-    def examine(rows: Rows) -> tuple[np.ndarray, ...]:
-        columns, weights = design_and_weights(rows, intercept)
-        moves = movement(np.concatenate([direction[:, None], candidates], axis=1), columns)
-        old, new = moves[:, :1], moves[:, 1:]
-        remaining = (old == 0) & (weights > 0)[:, None]
-        toward = _label_side(rows) * new > 0
-        moved = remaining & (new != 0)
-        undoing = (
-            np.where(old == 0, 0, -new / old).max(2, initial=0)
-            if direction.any()
-            else np.zeros(new.shape[:2])
-        )
-        return (moved & ~toward).sum(2), moved.sum(2), (remaining & ~moved).sum(2), undoing
-
-    merge = fieldwise(np.add, np.add, np.add, np.maximum)
-    wrong, moved, unmoved, undoing = source.fold(examine, merge)
-    score = np.where(wrong == 0, moved, 0)
-    best = np.arange(len(score)), score.argmax(1)
-    found = score[best] > 0
-    joined = np.maximum(2 * undoing[best], 1)[:, None] * direction + candidates[best]
-    return found, np.where(found[:, None], joined, direction), found & (unmoved[best] == 0)
-
-
-def pure_columns(source: Source, intercept: bool, direction: np.ndarray) -> np.ndarray:
-    """Candidates for `separate` that need no fit, shaped (B, 3, d).
-
-    The first joins the columns that move no row away from its label, as a level with one outcome
-    does. The others are the reference level, either way, if all dummies belong to one category.
-    """
-
-    def count(rows: Rows) -> tuple[np.ndarray, ...]:
-        columns, _ = design_and_weights(rows, intercept, direction)
-        toward = columns * _label_side(rows)
-        moved = columns != 0
-        opposed = ((moved & (side * toward <= 0)).any(2) for side in (1, -1))
-        return *opposed, (moved & (columns != 1)).any(2)
-
-    up, down, numeric = source.fold(count, fieldwise(*[np.logical_or] * 3))
-    reference = intercept * ~numeric * np.where(np.arange(numeric.shape[1]) == 0, 1.0, -1.0)
-    return np.stack([1.0 * down - up, reference, -reference], axis=1)
-
-
-def _label_side(rows: Rows) -> np.ndarray:
-    """+1 for a label of one, −1 for zero and 0 for a proportion, shaped (B, 1, n)."""
-    return ((rows.y == 1).astype(float) - (rows.y == 0))[:, None]
