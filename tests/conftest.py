@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("hard_cases", "oracles")
+
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ["MPLBACKEND"] = "Agg"
 
@@ -47,7 +49,8 @@ def _close_figures():
 
 @pytest.fixture
 def compilations():
-    """A list that grows by one for each XLA compilation."""
+    """A list that grows by one for each XLA compilation, or load from the persistent cache."""
+    import jax
     import jax.monitoring
 
     seen = []
@@ -57,5 +60,10 @@ def compilations():
             seen.append(details)
 
     jax.monitoring.register_event_duration_secs_listener(listener)
-    yield seen
-    jax.monitoring.unregister_event_duration_listener(listener)
+    try:
+        jax.jit(lambda x: x + 1)(0)  # a new function, so JAX has no program for it
+        assert seen, "the listener does not hear of compilations"
+        seen.clear()
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
