@@ -10,6 +10,7 @@ import jaxlogreg as jlr
 
 FOLDER = Path(__file__).parent / "cases"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.csv"))
+assert NAMES, f"no cases in {FOLDER}"
 
 
 class Case(NamedTuple):
@@ -19,6 +20,10 @@ class Case(NamedTuple):
     offset: np.ndarray | None
     names: list
     answer: dict
+
+    @property
+    def status(self):
+        return jlr.Status[self.answer["status"].upper()]
 
     def sorted_by_label(self):
         order = np.argsort(self.y, kind="stable")
@@ -41,7 +46,7 @@ class Case(NamedTuple):
 
     def check(self, fit):
         answer = self.answer
-        assert fit.status == jlr.Status[answer["status"].upper()]
+        assert fit.status == self.status
         absent = {
             name for name, value in zip(self.names, fit.coef, strict=True) if not np.isfinite(value)
         }

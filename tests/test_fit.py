@@ -15,7 +15,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.scipy.special import log_ndtr
-from oracles import assert_same_fit, glm, quiet, simulate, with_ones
+from oracles import assert_same_fit, glm, newton, newton_path, quiet, simulate, with_ones
 from scipy.special import expit
 
 import jaxlogreg as jlr
@@ -55,6 +55,7 @@ def test_l2_spares_the_intercept_and_hides_p_values():
     np.testing.assert_allclose(gradient, 0, atol=1e-13)
     assert fit.loglik == pytest.approx(sm.Logit(y, A).loglike(fit.coef), rel=1e-12)
     assert np.isnan(fit.p_values).all()
+    assert " p " in jlr.fit(X, y).summary()
     assert " p " not in fit.summary()
 
 
@@ -68,6 +69,7 @@ def test_every_route_takes_the_textbook_newton_steps(derivatives):
         np.testing.assert_allclose(coef, theta, rtol=1e-11, atol=1e-15)
         assert cost == pytest.approx(-sm.Logit(y, A).loglike(theta) / 200, rel=1e-13)
         theta = theta - np.linalg.solve(A.T * (h * (1 - h)) @ A, A.T @ (h - y))
+    assert_same_fit(fit, newton(X, y))
 
 
 @pytest.mark.parametrize("init", [[30.0, 0, 0], [0, 500.0, -500], [5000.0, 0, 0]])
@@ -81,7 +83,7 @@ def test_running_out_of_steps_gives_the_last_iterate_without_errors():
     with pytest.warns(jlr.FitWarning, match="after 2 steps"):
         fit = jlr.fit(X, y, max_iter=2)
     assert fit.status == jlr.Status.NOT_CONVERGED
-    np.testing.assert_allclose(fit.coef, jlr.fit(X, y, history=True).history.coef[2])
+    np.testing.assert_allclose(fit.coef, newton_path(X, y, 2)[-1])
     assert np.isnan(fit.stderr).all()
 
 
@@ -152,7 +154,7 @@ def test_descent_with_a_rate_is_the_textbook_update():
     for coef in fit.history.coef:
         np.testing.assert_allclose(coef, theta, rtol=1e-12)
         theta = theta - 0.01 * A.T @ (expit(A @ theta) - y) / 200
-    assert (fit.n_iter, fit.status) == (50, jlr.Status.NOT_CONVERGED)
+    assert (fit.n_iter, len(fit.history.coef), fit.status) == (50, 51, jlr.Status.NOT_CONVERGED)
 
 
 @pytest.mark.parametrize("design", [X, X * [1e-9, 1e6] + [0, 1.7e9]], ids=["plain", "badly scaled"])
@@ -170,7 +172,7 @@ def test_descent_takes_any_optax_optimizer():
 def test_own_derivatives_get_weights_offset_and_l2():
     data = X, y, np.arange(200) % 4, np.cos(np.arange(200))
     fit = jlr.fit(*data, l2=0.1, derivatives=(jlr.analytic.gradient, jlr.analytic.hessian))
-    assert_same_fit(fit, jlr.fit(*data, l2=0.1))
+    assert_same_fit(fit, newton(*data, l2=0.1))
 
 
 def test_a_wrong_gradient_is_never_called_converged():
@@ -282,6 +284,7 @@ def test_fits_from_several_threads_are_right():
         fits = list(pool.map(lambda data: jlr.fit(*data), datasets))
     for fit, data in zip(fits, datasets, strict=True):
         np.testing.assert_array_equal(fit.coef, jlr.fit(*data).coef)
+        assert_same_fit(fit, newton(*data))
 
 
 def test_global_config_is_left_alone():

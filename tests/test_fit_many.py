@@ -6,7 +6,18 @@ import tracemalloc
 import jax
 import numpy as np
 import pytest
-from oracles import assert_same_fit, glm, quiet, simulate
+import statsmodels.api as sm
+from oracles import (
+    assert_same_fit,
+    firth,
+    glm,
+    limit,
+    newton,
+    newton_path,
+    quiet,
+    simulate,
+    with_ones,
+)
 
 import jaxlogreg as jlr
 from jaxlogreg import Status
@@ -14,10 +25,24 @@ from jaxlogreg.output import progress
 from jaxlogreg.runtime.workers import CORES, parallel
 
 
-def assert_each_equals_fit(fits, arguments):
+def oracle(X, y, weights=None, offset=None, **options):
+    """The other options choose only the way to the optimum."""
+    if options.get("firth"):
+        return firth(X, y)
+    model = {name: options[name] for name in ("l2", "cov", "cluster") if name in options}
+    if model or len(y) > 1000:
+        return newton(X, y, weights, offset, **model)
+    return limit(X, y, weights, offset)
+
+
+def assert_each_is_right(fits, arguments):
+    """Each equals the oracle's fit to its arguments, and that of `fit`."""
     with quiet():
         for fit, each in zip(fits, arguments, strict=True):
-            assert_same_fit(fit, jlr.fit(**each))
+            expected = oracle(**each)
+            rtol = 1e-5 if each.get("solver") == "gradient_descent" else 1e-8
+            assert_same_fit(fit, expected, rtol, expected.status)
+            assert_same_fit(fit, jlr.fit(**each), status=expected.status)
 
 
 def test_a_stack_with_troubled_fits_among_the_rest():
@@ -28,7 +53,7 @@ def test_a_stack_with_troubled_fits_among_the_rest():
     ) as caught:
         fits = jlr.fit_many(X, y)
     assert len(caught) == 1
-    assert_each_equals_fit(fits, ({"X": a, "y": b} for a, b in zip(X, y, strict=True)))
+    assert_each_is_right(fits, ({"X": a, "y": b} for a, b in zip(X, y, strict=True)))
 
 
 def test_a_large_stack_matches_statsmodels():
@@ -54,7 +79,7 @@ def test_a_shared_design(varied):
     }[varied]
     with quiet():
         fits = jlr.fit_many(**{"X": X, "y": y, varied: values})
-    assert_each_equals_fit(fits, ({"X": X, "y": y, varied: value} for value in values))
+    assert_each_is_right(fits, ({"X": X, "y": y, varied: value} for value in values))
 
 
 def test_a_shared_design_is_not_copied_for_each_fit():
@@ -62,10 +87,12 @@ def test_a_shared_design_is_not_copied_for_each_fit():
     l2 = np.linspace(0, 1, 1000)
     jlr.fit_many(X, y, l2=l2)
     tracemalloc.start()
-    jlr.fit_many(X, y, l2=l2)
+    fits = jlr.fit_many(X, y, l2=l2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * X.nbytes / 10 + CORES * 2**23
+    for k in range(0, 1000, 111):
+        assert_same_fit(fits[k], newton(X, y, l2=l2[k]))
 
 
 def test_ragged_lists_keep_their_order():
@@ -74,7 +101,7 @@ def test_ragged_lists_keep_their_order():
     weights = [1 + np.arange(n) % 2 for n in sizes]
     with quiet():
         fits = jlr.fit_many(*map(list, zip(*datasets, strict=True)), weights)
-    assert_each_equals_fit(
+    assert_each_is_right(
         fits, ({"X": X, "y": y, "weights": w} for (X, y), w in zip(datasets, weights, strict=True))
     )
 
@@ -97,6 +124,8 @@ def test_one_bad_dataset_changes_no_other():
     assert np.isnan(fits.coef[:7]).all()
     assert np.isnan(fits.loglik[:7]).all()
     np.testing.assert_allclose(fits.coef[7:], clean.coef[7:], rtol=1e-12)
+    for k in (7, 8):
+        assert_same_fit(fits[k], newton(X[k], y[k]))
     with pytest.warns(jlr.FitWarning, match="1 INVALID"):
         assert list(jlr.fit_many([X[7, :0], X[8]], [[], y[8]]).status) == [
             Status.INVALID,
@@ -119,12 +148,13 @@ def test_one_bad_dataset_changes_no_other():
 def test_options_of_fit(options):
     X, y = simulate(6, 5, 60, 2)
     fits = jlr.fit_many(X, y, **options)
-    assert_each_equals_fit(fits, ({"X": a, "y": b} | options for a, b in zip(X, y, strict=True)))
+    assert_each_is_right(fits, ({"X": a, "y": b} | options for a, b in zip(X, y, strict=True)))
     if "history" in options:
         assert fits.history.coef.shape == (5, fits.n_iter.max() + 1, 3)
-        np.testing.assert_allclose(
-            fits[3].history.cost, jlr.fit(X[3], y[3], history=True).history.cost
-        )
+        path = newton_path(X[3], y[3], fits.n_iter[3])
+        np.testing.assert_allclose(fits[3].history.coef, path, rtol=1e-9)
+        loglik = sm.Logit(y[3], with_ones(X[3])).loglike
+        np.testing.assert_allclose(fits[3].history.cost, [-loglik(theta) / 60 for theta in path])
 
 
 @pytest.mark.parametrize(
@@ -134,7 +164,9 @@ def test_a_bad_dataset_is_invalid_under_any_option(options):
     X, y = simulate(6, 5, 60, 2)
     X[1, 4, 1], y[2, 0] = np.nan, 3
     with pytest.warns(jlr.FitWarning, match="2 INVALID"):
-        assert_same_fit(jlr.fit_many(X, y, **options)[4], jlr.fit(X[4], y[4], **options))
+        fits = jlr.fit_many(X, y, **options)
+    valid = np.array([0, 3, 4])
+    assert_each_is_right(fits[valid], ({"X": X[k], "y": y[k]} | options for k in valid))
 
 
 def test_the_users_debugging_settings_do_not_matter():
@@ -149,13 +181,12 @@ def test_the_users_debugging_settings_do_not_matter():
 
 def test_labels_of_any_two_values():
     X, y = simulate(7, 4, 60, 2)
+    expected = [glm(*each).params for each in zip(X, y, strict=True)]
     for labels in (y + 1, np.where(y, "Yes", "no")):
-        np.testing.assert_array_equal(jlr.fit_many(X, labels).coef, jlr.fit_many(X, y).coef)
+        np.testing.assert_allclose(jlr.fit_many(X, labels).coef, expected, rtol=1e-9)
         labels[0, 5] = 9
         with pytest.warns(jlr.FitWarning, match="1 INVALID"):
-            np.testing.assert_allclose(
-                jlr.fit_many(X, labels).coef[1:], jlr.fit_many(X, y).coef[1:]
-            )
+            np.testing.assert_allclose(jlr.fit_many(X, labels).coef[1:], expected[1:], rtol=1e-9)
 
 
 def test_results_as_a_table():

@@ -9,9 +9,7 @@ from pathlib import Path
 
 import hard_cases
 import pytest
-from oracles import assert_same_fit, quiet, simulate
-
-import jaxlogreg as jlr
+from oracles import assert_same_fit, newton, simulate
 
 HERE = Path(__file__).parent
 
@@ -58,10 +56,9 @@ def test_both_get_the_same_fit_the_same_errors_and_an_end(tmp_path):
         results = pickle.loads((tmp_path / rank).read_bytes())
         for name in hard_cases.NAMES:
             hard_cases.read(name).check(results[name])
-        with quiet():
-            assert_same_fit(results["robust"], jlr.fit(X, y, cov="robust"), 1e-9)
-            assert_same_fit(results["chunks"], jlr.fit(X, y), 1e-9)
-            assert_same_fit(results["global arrays"], jlr.fit(X, y), 1e-9)
+        assert_same_fit(results["robust"], newton(X, y, cov="robust"), 1e-9)
+        assert_same_fit(results["chunks"], newton(X, y), 1e-9)
+        assert_same_fit(results["global arrays"], newton(X, y), 1e-9)
         assert "in process 1: X is NaN in row 0" in results["nan"]
         assert "y has shape" in results["shape"]
         assert "disagree" in results["columns"]

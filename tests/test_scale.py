@@ -1,14 +1,17 @@
 """Several devices, and data that are read in pieces."""
 
+import pickle
 import re
-import tracemalloc
+import subprocess
+import sys
+from pathlib import Path
 
 import hard_cases
 import jax
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import assert_same_fit, quiet, simulate
+from oracles import assert_same_fit, limit, newton, quiet, simulate
 
 import jaxlogreg as jlr
 from jaxlogreg.kernels.devices import sharded_sums
@@ -46,7 +49,7 @@ def test_hard_cases_on_every_path(name):
         ]
     for fit in fits:
         case.check(fit)
-        assert_same_fit(fit, expected, 1e-8 if name == "raw_year_cubic" else 1e-9)
+        assert_same_fit(fit, expected, 1e-8 if name == "raw_year_cubic" else 1e-9, case.status)
 
 
 @several_devices
@@ -57,7 +60,8 @@ def test_sharded_arrays_are_used_where_they_lie(options):
     X, y = simulate(0, 8400, 2)
     sharded = split_over_devices(X, y)
     fit = jlr.fit(*sharded, **options)
-    assert_same_fit(fit, jlr.fit(X, y, **options), 1e-9)
+    expected = newton(X, y, l2=options.get("l2", 0), cov=options.get("cov"))
+    assert_same_fit(fit, expected, 1e-9)
     assert fit.about.device.endswith(f"× {jax.device_count()}")
 
 
@@ -99,14 +103,20 @@ def test_batches_split_among_devices(form, monkeypatch):
         "ragged": ([X[0], X[1, :9]], [y[0], y[1, :9]]),
     }.get(form, (X, y))
     with quiet():
-        expected = jlr.fit_many(*data, device="cpu")
         fits = (
             jlr.fit_many(*split_over_devices(*data))
             if form == "sharded"
             else jlr.fit_many(*data, device=jax.devices()[:2])
         )
-    for fit, each in zip(fits, expected, strict=True):
-        assert_same_fit(fit, each)
+    designs = [data[0]] * len(y) if form == "shared" else data[0]
+    for fit, design, labels in zip(fits, designs, data[1], strict=True):
+        if np.isnan(design).any():
+            assert fit.status == jlr.Status.INVALID
+            assert np.isnan([*fit.coef, *fit.stderr, fit.loglik]).all()
+        else:
+            expected = limit(design, labels)
+            assert_same_fit(fit, expected, status=expected.status)
+    assert fits.about.device.endswith(f"× {jax.device_count() if form == 'sharded' else 2}")
 
 
 @several_devices
@@ -121,19 +131,28 @@ def test_options_that_a_path_cannot_serve(option):
         jlr.fit_chunks([(X, y)], **option)
 
 
+def reports_peak_memory():
+    status = Path("/proc/self/status")
+    return status.exists() and "VmHWM" in status.read_text()
+
+
+@pytest.mark.skipif(not reports_peak_memory(), reason="needs Linux's count of resident memory")
 def test_a_memmap_is_not_loaded_whole(tmp_path):
-    X, y = simulate(3, 4_000_000, 3)
-    X, y = X[y.argsort()], np.sort(y)
-    np.save(tmp_path / "X.npy", X)
-    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    expected = jlr.fit(X, y)
-    jlr.fit(mapped, y)
-    tracemalloc.start()
-    fit = jlr.fit(mapped, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2**26 < X.nbytes
-    assert_same_fit(fit, expected, 1e-9)
+    (X, y), repeats = simulate(3, 2500, 20), 1600
+    np.save(tmp_path / "y.npy", np.tile(y, repeats))
+    mapped = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", float, (repeats * 2500, 20))
+    mapped.reshape(repeats, *X.shape)[:] = X
+    del mapped
+    command = [sys.executable, Path(__file__).with_name("memmap_worker.py"), tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    for name in ("X.npy", "y.npy"):
+        (tmp_path / name).unlink()
+    assert done.returncode == 0, done.stderr
+    fit, to_fit, to_read = pickle.loads((tmp_path / "results").read_bytes())
+    size = repeats * X.nbytes
+    assert to_read > 0.8 * size, "the measure does not see mapped pages"
+    assert to_fit < 0.6 * size  # the buffers and the sample take about a third
+    assert_same_fit(fit, newton(X, y, np.full(2500, repeats)), 1e-9)
 
 
 def test_chunks_are_read_few_times():
@@ -144,7 +163,7 @@ def test_chunks_are_read_few_times():
         passes.append(1)
         yield from chunks(70_000 + len(passes), X, y)
 
-    assert_same_fit(jlr.fit_chunks(source), jlr.fit(X, y), 1e-9)
+    assert_same_fit(jlr.fit_chunks(source), newton(X, y), 1e-9)
     assert len(passes) <= 5
 
 
@@ -155,7 +174,7 @@ def test_chunks_of_frames_with_text_labels():
     ).sort_values(["y", "g"])
     fit = jlr.fit_chunks(chunks(30, frame[["x", "g"]], frame.y))
     assert (fit.names, fit.about.outcome.labels) == (["intercept", "x", "g[T.b]"], ("No", "yes"))
-    assert_same_fit(fit, jlr.fit("y ~ x + g", frame), 1e-9)
+    assert_same_fit(fit, newton(np.c_[X, np.arange(200) % 2], y), 1e-9)
 
 
 def test_sources_that_cannot_be_read_again():
