@@ -147,7 +147,7 @@ def test_firth_on_a_table_adds_a_half_to_each_cell_after_dropping_a_duplicate():
         expanded = jlr.fit(
             np.repeat([[0, 0], [1, 1]], [10, 7], 0), np.repeat([1, 0, 1], [3, 7, 7]), firth=True
         )
-    assert_same_fit(fit, expanded)
+    assert_same_fit(fit, expanded, status=jlr.Status.RANK_DEFICIENT)
 
 
 def test_firth_tests_and_intervals_keep_the_full_penalty():
