@@ -1,9 +1,13 @@
+from itertools import combinations_with_replacement
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from oracles import glm, quiet, simulate, with_ones
-from scipy.stats import hypergeom
+from oracles import firth, glm, newton, quiet, simulate, with_ones
+from scipy.optimize import minimize
+from scipy.special import expit
+from scipy.stats import chi2, chi2_contingency, gmean, hypergeom, multinomial, sem
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -36,6 +40,18 @@ def test_bootstrap_by_clusters_sees_that_copies_add_nothing():
     )
 
 
+def test_each_replicate_is_the_fit_to_a_resample():
+    """Three clusters can be resampled in only ten ways."""
+    cluster = np.arange(300) % 3
+    draws = [np.bincount(draw, minlength=3) for draw in combinations_with_replacement(range(3), 3)]
+    possible = np.array([glm(X, y, counts[cluster]).params for counts in draws])
+    replicates = jlr.bootstrap(X, y, 1500, cluster=cluster).replicates
+    nearest = abs(replicates[:, None] - possible).sum(2).argmin(1)
+    np.testing.assert_allclose(replicates, possible[nearest], rtol=1e-8)
+    chances = multinomial.pmf(draws, 3, [1 / 3] * 3)
+    np.testing.assert_allclose(np.bincount(nearest) / 1500, chances, atol=0.03)
+
+
 def test_bootstrap_resamples_the_units_of_a_table_and_keeps_separated_replicates():
     with pytest.warns(jlr.FitWarning, match="SEPARATED"):
         result = jlr.bootstrap([0, 1], [20 / 40, 38 / 40], 2000, weights=[40, 40])
@@ -54,6 +70,10 @@ def test_permutations_of_a_table_follow_the_hypergeometric():
     result = jlr.permutation_test([0, 1], [3 / 12, 8 / 12], 4000, weights=[12, 12])
     assert result.p_value == pytest.approx(2 * hypergeom.sf(7, 24, 11, 12), abs=0.015)
     assert result.p_value * 4001 == pytest.approx(round(result.p_value * 4001))
+    tables = [[[k, 12 - k], [11 - k, 1 + k]] for k in range(6)]  # the other six mirror these
+    possible = np.array([chi2_contingency(t, False, "log-likelihood").statistic for t in tables])
+    assert result.statistic == pytest.approx(possible[3], rel=1e-9)
+    assert abs(result.replicates[:, None] - possible).min(1).max() < 1e-9
 
 
 def test_permutation_test_of_a_strong_effect():
@@ -77,6 +97,8 @@ def test_cross_validation_matches_scikit_learn_on_the_same_folds():
         )
         assert score == pytest.approx(log_loss(y[test], model.predict_proba(X[test])), rel=1e-8)
     table = result.to_frame()
+    np.testing.assert_allclose(table.log_loss, result.scores.mean(1))
+    np.testing.assert_allclose(table.stderr, sem(result.scores, axis=1))
     best = table.loc[table.log_loss.idxmin()]
     assert result.best_l2 == best.l2
     assert result.one_se_l2 == table.l2[table.log_loss <= best.log_loss + best.stderr].max()
@@ -139,10 +161,19 @@ def test_scan_turns_to_firth_where_a_candidate_separates():
     frame.loc[20, "a"] = np.nan
     table = jlr.scan("y ~ a + b", frame, ["plain", "rare"], firth="separated").to_frame()
     assert table.method.tolist() == ["full", "firth"]
-    assert table.coef[1] == pytest.approx(jlr.fit("y ~ a + b + rare", frame, firth=True).coef[-1])
-    assert table.p_value[1] == pytest.approx(
-        jlr.likelihood_ratio_test("y ~ a + b + rare", frame, drop="rare", firth=True).p_value
-    )
+    rows = frame.dropna()
+    design, labels = rows[["a", "b", "rare"]].to_numpy(), rows.y.to_numpy()
+    A, full = with_ones(design), firth(design, labels)
+
+    def depth(theta):
+        h = expit(A @ theta)
+        penalty = np.linalg.slogdet(A.T * (h * (1 - h)) @ A)[1] / 2
+        return -sm.Logit(labels, A).loglike(theta) - penalty
+
+    without = minimize(lambda free: depth(np.r_[free, 0]), full.coef[:-1]).fun
+    plain = glm(rows[["a", "b", "plain"]].to_numpy(), labels)
+    np.testing.assert_allclose(table.coef, [plain.params[-1], full.coef[-1]], rtol=1e-8)
+    assert table.p_value[1] == pytest.approx(chi2.sf(2 * (without - depth(full.coef)), 1))
 
 
 def test_a_replicate_without_the_reference_level_is_unknown_only_for_that_category():
@@ -166,6 +197,11 @@ def test_the_default_penalties_follow_the_units():
     np.testing.assert_allclose(scaled.l2, 1e8 * plain.l2)
     np.testing.assert_allclose(scaled.log_loss, plain.log_loss)
     assert plain.l2[0] < plain.best_l2 < plain.l2[-1]
+    np.testing.assert_allclose(plain.l2, gmean(noisy.var(0)) * 10.0 ** np.arange(-7, 3))
+    test = plain.held_out[0] == 1
+    for l2, score in zip(plain.l2, plain.scores[:, 0], strict=True):
+        h = expit(with_ones(noisy[test]) @ newton(noisy[~test], y[~test], l2=l2).coef)
+        assert score == pytest.approx(log_loss(y[test], h), rel=1e-8)
 
 
 def test_the_default_penalties_go_on_while_the_best_is_at_an_end():

@@ -107,7 +107,8 @@ def test_cluster_inference_uses_t(frame):
     np.testing.assert_allclose(fit.conf_int(0.9).T, stats.t.interval(0.9, 7, coef, stderr))
     assert "8 clusters, so t has 7 degrees" in fit.summary()
     fits = jlr.fit_many(frame[["a", "b"]], frame.y, cluster=np.stack([groups, groups % 5]))
-    np.testing.assert_allclose(fits.p_values, 2 * stats.t.sf(abs(fits.z), [[7], [4]]))
+    z = np.array([np.divide(*clustered("y ~ a + b", frame, each)) for each in (groups, groups % 5)])
+    np.testing.assert_allclose(fits.p_values, 2 * stats.t.sf(abs(z), [[7], [4]]), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +125,11 @@ def test_clusters_that_cannot_give_an_error_give_nan(frame, formula, known):
     data = frame.assign(k=frame.index % 12, one=1 * (frame.index % 12 == 3))
     with pytest.warns(jlr.FitWarning, match="12 clusters cannot give an error"):
         fit = jlr.fit(formula, data, cluster="k")
-    expected = clustered(formula.replace("I(a + 1.7e9)", "a"), data, data.k)[1][known]
-    np.testing.assert_allclose(fit.stderr[np.isfinite(fit.p_values)], expected, rtol=1e-5)
+    coef, stderr = clustered(formula.replace("I(a + 1.7e9)", "a"), data, data.k)
+    names = ["Intercept", *(name.replace("I(a + 1700000000.0)", "a") for name in fit.names[1:])]
+    np.testing.assert_allclose(fit.coef[1:], coef[names[1:]], rtol=1e-5, atol=1e-9)
+    np.testing.assert_allclose(fit.stderr, stderr[known].reindex(names), rtol=1e-5)
+    np.testing.assert_array_equal(np.isnan(fit.p_values), np.isnan(fit.stderr))
 
 
 def test_fewer_clusters_than_coefficients_still_give_errors(frame):
@@ -139,3 +143,5 @@ def test_a_group_with_one_cluster_is_counted_in_the_warning(frame):
     with pytest.warns(jlr.FitWarning, match="In 1 groups the clusters cannot"):
         fits = jlr.fit_groups("y ~ a", data, "site", cluster="k")
     assert np.isnan(fits.p_values).all(1).tolist() == [False, False, True]
+    north = data[data.site == "north"]
+    np.testing.assert_allclose(fits.stderr[0], clustered("y ~ a", north, north.k)[1], rtol=1e-6)
