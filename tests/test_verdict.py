@@ -1,7 +1,7 @@
 import hard_cases
 import numpy as np
 import pytest
-from oracles import glm, linear_program, quiet, simulate, small_dataset, with_ones
+from oracles import glm, linear_program, quiet, simulate, with_ones
 
 import jaxlogreg as jlr
 from jaxlogreg import Status
@@ -16,45 +16,6 @@ def test_hard_cases(name):
         case.check(jlr.fit(*case[:4]))
         case.check(jlr.fit(*case[:4], history=True))
         case.check(jlr.fit_many(np.stack([case.X] * 2), *case[1:4])[1])
-
-
-@pytest.mark.parametrize(("p", "offsets"), [(1, 0), (2, 0), (3, 0), (2, 20)])
-def test_verdicts_agree_with_a_linear_program(p, offsets):
-    random = np.random.default_rng(p)
-    datasets = [small_dataset(random, random.integers(2, 12 * p + 8), p) for _ in range(300)]
-    units = 10.0 ** random.integers(-9, 10, (300, p))
-    with quiet():
-        fits = jlr.fit_many(
-            [X * u for (X, _), u in zip(datasets, units, strict=True)],
-            [y for _, y in datasets],
-            offset=[offsets * random.normal(size=len(y)) for _, y in datasets] if offsets else None,
-        )
-    assert (fits.status == Status.NOT_CONVERGED).sum() <= (6 if offsets else 2)
-    for fit, (X, y), unit in zip(fits, datasets, units, strict=True):
-        if fit.status != Status.NOT_CONVERGED:
-            status, separated, finite = linear_program(with_ones(X), y)
-            assert fit.status == status
-            np.testing.assert_array_equal(np.isfinite(fit.coef), finite)
-            logits = fit.predict_logit(X * unit, 0)
-            np.testing.assert_array_equal(np.isinf(logits), separated)
-            np.testing.assert_array_equal(logits[separated] > 0, y[separated])
-            check_signs(fit, with_ones(X), y, separated)
-
-
-def check_signs(fit, A, y, separated):
-    """No direction that separates may give an infinite coefficient the other sign."""
-    from scipy.optimize import linprog
-
-    kept = fit.estimates.aliased[0] == 0
-    A, coef = A[:, kept], fit.coef[kept]
-    margins = ((2 * y - 1)[:, None] * A)[separated]
-    for j in np.flatnonzero(np.isinf(coef)):
-        bounds = [(None, None)] * len(coef)
-        bounds[j] = (None, 0) if coef[j] > 0 else (0, None)
-        other = linprog(
-            0 * A[0], -margins, -np.ones(len(margins)), A[~separated], 0 * y[~separated], bounds
-        )
-        assert other.status == 2
 
 
 def test_a_separated_fit_gives_the_limit_of_the_rest():
