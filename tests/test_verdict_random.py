@@ -143,13 +143,21 @@ def categorical_dataset(random, counts, kind):
         frame[name] = [f"{name}{code:03}" for code in column]
         z = z + 1.5 * random.normal(size=count)[column]
     frame["y"] = 1.0 * (random.logistic(size=len(z)) < z)
-    if kind in ("no pure cell", "empty cells", "no reference level"):
+    if kind in ("no pure cell", "pure reference", "empty cells", "no reference level"):
         twins = frame.groupby(list("gh"[: len(counts)])).head(1)
         frame = pd.concat([frame, twins.assign(y=1 - twins.y)], ignore_index=True)
+    if kind == "pure reference":
+        frame.loc[frame.g == "g000", "y"] = 1.0
     return frame
 
 
-EVERY_LEVEL = ["no pure cell", "pure cells", "empty cells", "empty and pure cells"]
+EVERY_LEVEL = [
+    "no pure cell",
+    "pure reference",
+    "pure cells",
+    "empty cells",
+    "empty and pure cells",
+]
 LACKING_LEVELS = ["no reference level", "few rows"]
 
 
