@@ -8,9 +8,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxlogreg.core.sums import ROUTES
 from jaxlogreg.hints import Axes, Data, Formula, PandasFrame
 from jaxlogreg.inference import refits
-from jaxlogreg.model.routes import ROUTES
 from jaxlogreg.output.text import table
 from jaxlogreg.results.advice import trouble
 from jaxlogreg.results.fits import Fit

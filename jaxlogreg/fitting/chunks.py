@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxlogreg.fitting import placement
-from jaxlogreg.fitting.options import describe, read_options
+from jaxlogreg.fitting.options import DEFAULT, describe, read_options
 from jaxlogreg.fitting.single import fit_source
 from jaxlogreg.guards import alignment
 from jaxlogreg.hints import Data
@@ -23,7 +23,8 @@ from jaxlogreg.sources.rows import Rows
 
 _REREAD = "Pass a function that starts a new pass on each call, or a list of chunks."
 _NEEDS_ALL_ROWS = "fit_chunks cannot serve {}: it needs all rows in memory, so use fit"
-_ROWS_IN_CACHE = 2**13  # a fingerprint copies this many rows at a time
+_ROWS_IN_CACHE = 2**12  # are summed at a time
+_SAME_SUMS = 1e-9  # above a sum's rounding error in any order, and below what a fit can show
 
 Chunks = Callable[[], Iterable[Sequence[object]]] | Iterable[Sequence[object]]
 
@@ -31,12 +32,12 @@ Chunks = Callable[[], Iterable[Sequence[object]]] | Iterable[Sequence[object]]
 def fit_chunks(
     source: Chunks,
     *,
-    intercept: bool = True,
-    l2: float = 0.0,
+    intercept: bool = DEFAULT.intercept,
+    l2: float = DEFAULT.l2,
     init: ArrayLike | None = None,
     event: object = None,
-    device: object = None,
-    **options: object,
+    device: placement.Choice = None,
+    **options: Any,
 ) -> Fit:
     """Fit one model without holding its rows. The result is that of `fit` on all of them.
 
@@ -83,8 +84,8 @@ class _Reader:
             raise ValueError("source is empty: it has no rows")
         self.begun: Iterator[tuple[Any, ...]] | None = chain([first], begun)
         """The pass that was started to see the first chunk, which `read` then finishes."""
-        self.first_pass: tuple[int, list[int]] | None = None
-        """Its number of rows and its fingerprint."""
+        self.first_pass: np.ndarray | None = None
+        """Its `_moments`."""
         _, X, y, _, offset = first
         self.has_offset, self.has_weights = offset is not None, False
         self.columns = alignment.column_labels(X)
@@ -106,8 +107,6 @@ class _Reader:
         unseen = Outcome(name if isinstance(name, str) else "y", (None, None))
         self.about = about._replace(outcome=unseen)
         convert.check_size(1, len(about.names))
-        # Odd, so that no product with a value that is not zero is zero modulo 2⁶⁴.
-        self.factors = np.random.PCG64(0).random_raw(3 + len(about.features)) | 1
 
     def _chunks(self) -> Iterator[tuple[Any, ...]]:
         """One pass: (index, X, y, weights, offset) for each chunk that has rows."""
@@ -121,7 +120,7 @@ class _Reader:
 
     def read(self) -> Iterator[Rows]:
         chunks, self.begun = self.begun or self._chunks(), None
-        count, fingerprint = 0, np.zeros(2, np.uint64)
+        count, moments = 0, np.zeros((6, 4 + len(self.about.features)))
         for index, *chunk in chunks:
             try:
                 rows = self._rows(*chunk)
@@ -129,14 +128,19 @@ class _Reader:
                 where = f"in chunk {index}, which starts at row {count}"
                 raise ValueError(f"{where}: {error}") from None
             count += rows.y.shape[1]
-            fingerprint += sum(map(self._fingerprint, rows.parts(_ROWS_IN_CACHE)))
+            moments += sum(map(_moments, rows.parts(_ROWS_IN_CACHE)))
             yield rows
-        this_pass = count, fingerprint.tolist()
-        self.first_pass = self.first_pass or this_pass
-        if this_pass != self.first_pass:
+        first = self.first_pass = moments if self.first_pass is None else self.first_pass
+        with np.errstate(all="ignore"):  # a value that is not finite gets its own error
+            # By Cauchy–Schwarz, no sum of products exceeds the root of its factors' squares.
+            sizes = np.sqrt(first[-1])
+            largest = np.outer([*sizes[:4], sizes[4:].sum()], sizes)
+            allowed = _SAME_SUMS * np.vstack([largest, first[-1]])
+            changed = (~(abs(moments - first) <= allowed) & np.isfinite(first + allowed)).any()
+        if changed or count != first[0, 0]:
             change = "other values in the same number of rows"
-            if count != self.first_pass[0]:
-                change = f"{self.first_pass[0]:,} rows, then {count:,}"
+            if count != first[0, 0]:
+                change = f"{first[0, 0]:,.0f} rows, then {count:,}"
             remedy = "Each pass must give the same rows." if count else _REREAD
             raise ValueError(f"source changed between passes: it gave {change}. {remedy}")
 
@@ -154,19 +158,18 @@ class _Reader:
         self.about = data.about._replace(outcome=merge_outcomes(about.outcome, data.about.outcome))
         return data.rows()
 
-    def _fingerprint(self, rows: Rows) -> np.ndarray:
-        """Σs and Σs², where s is one random linear combination of each row's values.
 
-        Σs changes with any one value, and Σs² also if values move from row to row. The floats'
-        bytes are read as integers, whose sums are exact (modulo 2⁶⁴) in any order or chunk size.
-        """
-        s = np.einsum("ij,j", _as_integers(rows.X[0]), self.factors[3:])
-        for values, factor in zip((rows.y, rows.weights, rows.offset), self.factors, strict=False):
-            if values is not None:
-                s += _as_integers(values[0]) * factor
-        return np.array([s.sum(), s @ s])
+@np.errstate(all="ignore")
+def _moments(rows: Rows) -> np.ndarray:
+    """Sums by which two passes are compared, whatever the order of their rows.
 
-
-def _as_integers(values: np.ndarray) -> np.ndarray:
-    """With the bytes reversed. A float such as 1.0 ends in zeros, which would wipe out s²."""
-    return values.astype(">f8").view("<u8")
+    Each of the columns [1, y, weights, offset, X] is multiplied by each of the first four, by the
+    row's sum of X, and by itself.
+    """
+    X = np.asarray(rows.X[0], float)
+    factors = np.zeros((5, len(X)))
+    factors[0], factors[4] = 1, X @ np.ones(X.shape[1])
+    for factor, values in zip(factors[1:], rows[1:4], strict=False):
+        factor[:] = 0 if values is None else values[0]
+    sums = [np.vstack([factors @ a, np.einsum("ij,ij->j", a, a)]) for a in (factors[:4].T, X)]
+    return np.hstack(sums)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxlogreg.fitting.batches import Ragged
 from jaxlogreg.fitting.many import fit_batch, warn_of_fits
+from jaxlogreg.fitting.options import DEFAULT
 from jaxlogreg.hints import Column, Data, Formula
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.formulas import from_formula
@@ -24,7 +25,7 @@ def fit_groups(
     offset: Column = None,
     cluster: Column = None,
     event: object = None,
-    intercept: bool = True,
+    intercept: bool = DEFAULT.intercept,
     **options: object,
 ) -> Fits:
     """Fit the formula to each group, in sorted order. `fits.groups` holds the groups' keys.
@@ -48,7 +49,7 @@ def fit_groups(
     in_order = {name: values[order] for name, values in columns.items() if values is not None}
     fits = fit_batch(Ragged.of(designs, X.shape[1], **in_order), given.about, options)
     # Without a column that another group keeps, a group's coefficients would not be like the rest.
-    kept = (fits.estimates.aliased[fits.status != Status.INVALID] == 0).any(0)
+    kept = (~fits.estimates.aliased[fits.status != Status.INVALID]).any(0)
     fits.estimates.withhold(kept)
     warn_of_fits(fits, "groups")
     return Fits(fits.estimates, fits.about, keys)

@@ -97,7 +97,7 @@ def bootstrap(
             weights *= weight
         fits = refits.refit(data, size, options, weights=weights)
         # Without a column that the data's own fit keeps, others may mean something else.
-        fits.estimates.withhold(fit.estimates.aliased[0] == 0)
+        fits.estimates.withhold(~fit.estimates.aliased[0])
         unfinished = fits.status == Status.NOT_CONVERGED
         replicates[slab] = np.where(unfinished[:, None], np.nan, fits.coef)
         status[slab] = fits.status

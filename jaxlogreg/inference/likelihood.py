@@ -59,7 +59,7 @@ def likelihood_ratio_test(
         # A redundant column can stand in for a dropped one, unless the penalty needs it gone.
         aliased = large.estimates.aliased * large.about.firth
         small = refits.restricted(data.rows(), large.about, aliased, fixed, 0.0, options)
-        df = (aliased[:, fixed] == 0).sum(1) if large.about.firth else large.rank - small.rank
+        df = (~aliased[:, fixed]).sum(1) if large.about.firth else large.rank - small.rank
     top = penalised_loglik(large)
     gain = top - penalised_loglik(small)
     if (gain < -_SAME_LOGLIK * (1 + abs(top))).any() and not large.about.firth:
@@ -102,7 +102,7 @@ def _ordered(first: Results, second: object) -> tuple[Results, Results]:
     known = ~np.isnan(first.estimates.n_obs + second.estimates.n_obs)
     pairs = ([getattr(fit.estimates, name)[known] for fit in (first, second)] for name in same)
     alike = all(np.allclose(a, b, _SAME_LOGLIK) for a, b in pairs)
-    if not alike or first.about.loss != second.about.loss:
+    if not alike or first.about.family != second.about.family:
         raise ValueError(
             "the two models were not fitted to the same outcomes, weights and offset. Did one"
             " drop rows with missing values?"

@@ -76,7 +76,7 @@ def _is_batch(X: Any, y: object, options: dict[str, Any]) -> bool:
 
 def _identified(fits: Fits) -> np.ndarray:
     """The coefficients that were not dropped, and mean what their names say."""
-    return (fits.estimates.aliased == 0) & ~fits.estimates.entangled(fits.about.categorical)
+    return (~fits.estimates.aliased) & ~fits.estimates.entangled(fits.about.categorical)
 
 
 class _Profile:

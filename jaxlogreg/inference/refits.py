@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxlogreg.fitting.batches import Stack
 from jaxlogreg.fitting.many import fit_batch
+from jaxlogreg.fitting.options import DEFAULT
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.convert import Dataset
 from jaxlogreg.inputs.model_info import ModelInfo
@@ -17,7 +18,7 @@ from jaxlogreg.sources.rows import Rows
 from jaxlogreg.status import Status
 
 _SLAB = 2**22  # weights or labels that are drawn at a time
-_DEFAULTS = {"cov": "classical", "dtype": "float64", "history": False, "firth": False, "l2": 0}
+_DEFAULTS = {name: getattr(DEFAULT, name) for name in ("cov", "dtype", "history", "firth", "l2")}
 """An option that a method cannot honour may still be passed with its default."""
 NOT_FOR_RATIOS = ("cluster", "init", "dtype", "weight_kind")
 """A likelihood ratio needs independent rows that weights count, models of two sizes and float64."""
@@ -78,7 +79,7 @@ def restricted(
     size, d = aliased.shape
     intercept = about.intercept and 0 not in fixed
     if aliased.any():
-        columns = rows.columns(about.intercept) * (aliased == 0)[..., None]
+        columns = rows.columns(about.intercept) * (~aliased)[..., None]
     else:  # a shared design stays shared
         columns = Rows(rows.X, rows.y[: len(rows.X)]).columns(about.intercept)
     free = [j for j in range(intercept, d) if j not in fixed]

@@ -15,11 +15,11 @@ from jaxlogreg.inference import refits
 from jaxlogreg.inference.refits import penalised_loglik
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.convert import Dataset
+from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.results import summary
 from jaxlogreg.results.fits import Fit
-from jaxlogreg.solver.rowwise import row_derivatives
 from jaxlogreg.sources.coordinates import ROUNDING, limit_logits
-from jaxlogreg.status import Status
+from jaxlogreg.status import Status, verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -141,7 +141,7 @@ def _fits(
     # Firth's penalty depends on the candidate, so each needs a null fit of its own.
     without = refit(held=1, last_column=columns) if firth else null
     gain = penalised_loglik(fits) - penalised_loglik(without)
-    statistic = np.where(fits.estimates.aliased[:, -1] > 0, np.nan, np.maximum(2 * gain, 0))
+    statistic = np.where(fits.estimates.aliased[:, -1], np.nan, np.maximum(2 * gain, 0))
     return np.stack([fits.coef[:, -1], fits.stderr[:, -1], statistic, fits.status])
 
 
@@ -154,7 +154,7 @@ class _Scores:
         offset = 0 if data.offset is None else data.offset
         z = limit_logits(out.finite_part, out.direction, design)[0] + offset
         weights = np.isfinite(z) * (1 if data.weights is None else data.weights)
-        derivatives = row_derivatives(null.about.loss, np.where(weights > 0, z, 0), data.y)
+        derivatives = row_derivatives(null.about.family, np.where(weights > 0, z, 0), data.y)
         _, self.slope, curvature = derivatives * weights
         self.root, self.typical = np.sqrt(curvature), int(np.argsort(curvature)[-1])
         # The columns that the null fit estimated are those with a variance.
@@ -172,7 +172,11 @@ class _Scores:
         left -= left @ self.basis @ self.basis.T
         information = np.vecdot(left, left)
         aliased = information <= ROUNDING**2 * size
-        status = np.where(aliased, max(self.status, Status.RANK_DEFICIENT), self.status)
-        status[~np.isfinite(size)] = Status.INVALID
+        status = verdict(
+            valid=np.isfinite(size),
+            reached=np.bool(self.status != Status.NOT_CONVERGED),
+            separated=self.status == Status.SEPARATED,
+            rank_deficient=aliased | (self.status == Status.RANK_DEFICIENT),
+        )
         information[aliased] = np.nan
         return np.stack([score / information, information**-0.5, score**2 / information, status])

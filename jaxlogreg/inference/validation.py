@@ -12,10 +12,10 @@ from jaxlogreg.inference import refits
 from jaxlogreg.inference.refits import penalised_loglik
 from jaxlogreg.inference.units import Units, as_units, draw_without_replacement
 from jaxlogreg.inputs.convert import Dataset
+from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.output.text import cells, table
 from jaxlogreg.results import prediction
 from jaxlogreg.results.fits import Fits
-from jaxlogreg.solver.rowwise import row_derivatives
 from jaxlogreg.sources.coordinates import design_and_weights
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.stacked import Stacked
@@ -194,6 +194,6 @@ def _log_loss(fits: Fits, data: Dataset, weights: np.ndarray) -> np.ndarray:
     about = fits.about._replace(encoding=None)
     z = prediction.logits(fits.estimates, about, data.X[rows], offset).values
     certain = np.where((z > 0) == y, 0, np.inf)
-    losses = np.where(np.isinf(z), certain, row_derivatives(about.loss, z, y)[0])
+    losses = np.where(np.isinf(z), certain, row_derivatives(about.family, z, y)[0])
     reached = ~np.isnan(penalised_loglik(fits))
     return np.where(reached, np.average(losses, 1, weights[rows]), np.nan)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxlogreg.inputs.checksums import Checksums
 from jaxlogreg.inputs.outcomes import Outcome
-from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.model.families import BINOMIAL, Family
 
 if TYPE_CHECKING:
     from jaxlogreg.inputs.encoding import Encoding
@@ -37,7 +37,7 @@ class ModelInfo(NamedTuple):
     weights_column: str | None = None
     weight_kind: str | None = None
     """As the user gave it. `Results.weight_kind` says what was used."""
-    loss: Loss = logistic_loss
+    family: Family = BINOMIAL
     firth: bool = False
     cov: str = "classical"
     dtype: str = "float64"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxlogreg.objective import logistic_loss
+from jaxlogreg.core.options import Algorithm
 from jaxlogreg.output.text import counted, listed
 from jaxlogreg.results.quantities import Results
 from jaxlogreg.status import Status
@@ -45,7 +45,7 @@ def _separated(fit: Results) -> str:
             "The data are separated, and the fit of the other rows did not converge, so there is no"
             f" estimate for any coefficient. {remedy}{more}"
         )
-    lost = ~np.isfinite(fit.coef) & (out.aliased[0] == 0)
+    lost = ~np.isfinite(fit.coef) & ~out.aliased[0]
     lost &= ~_entangled(fit) | (out.direction[0] != 0)
     cause = f"The data are separated, so there is no finite estimate for {listed(names[lost])}."
     return f"{cause} {remedy}"
@@ -55,12 +55,12 @@ def _entangled(fit: Results) -> np.ndarray:
     """The coefficients that are withheld because a dropped column would change their meaning."""
     out = fit.estimates
     # Separation makes NaNs of its own, so there only a dropped level is blamed.
-    dropped = fit.about.categorical if fit.status == Status.SEPARATED else out.aliased > 0
-    return out.entangled(dropped)[0] & np.isnan(fit.coef) & (out.aliased[0] == 0)
+    dropped = fit.about.categorical if fit.status == Status.SEPARATED else out.aliased
+    return out.entangled(dropped)[0] & np.isnan(fit.coef) & ~out.aliased[0]
 
 
 def _dropped(fit: Results) -> str:
-    names, aliased = np.array(fit.names, object), fit.estimates.aliased[0] > 0
+    names, aliased = np.array(fit.names, object), fit.estimates.aliased[0]
     text = f"Dropped {listed(names[aliased])}, which earlier columns determine."
     if (entangled := _entangled(fit)).any():
         text += f" That would change the meaning of {listed(names[entangled])}, which get NaN too."
@@ -80,15 +80,15 @@ def _stopped(fit: Results) -> str:
 
 
 def _to_converge(fit: Results) -> str:
-    call, custom = fit.about.call, fit.about.loss is not logistic_loss
-    if not np.isfinite(fit.cost) and (custom or call.solver == "gradient descent"):
+    call, custom = fit.about.call, not fit.about.family.separable
+    if not np.isfinite(fit.cost) and (custom or call.solver == Algorithm.DESCENT):
         if fit.n_iter:
             return "J is no longer finite. Take smaller steps, or use the default solver."
         return "The loss is not finite at the start. Pass an init at which it is."
     remedies = {
         "raise max_iter": fit.n_iter >= call.max_iter,
-        "use the default solver": call.solver == "gradient descent",
-        "test your derivatives with check_derivatives": call.solver == "your own derivatives",
+        "use the default solver": call.solver == Algorithm.DESCENT,
+        "test your derivatives with check_derivatives": call.solver == Algorithm.OWN_DERIVATIVES,
         "leave line_search on": not call.line_search,
     }
     offered = ", or ".join(remedy for remedy, applies in remedies.items() if applies)

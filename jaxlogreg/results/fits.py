@@ -7,10 +7,10 @@ from typing import overload
 
 import numpy as np
 
+from jaxlogreg.core.records import Estimates
 from jaxlogreg.guards import alignment
 from jaxlogreg.hints import PandasFrame
 from jaxlogreg.inputs.model_info import ModelInfo
-from jaxlogreg.kernels.estimates import Estimates
 from jaxlogreg.results import summary
 from jaxlogreg.results.quantities import Results
 from jaxlogreg.status import Status

@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlogreg.core.records import Estimates
 from jaxlogreg.guards import alignment
 from jaxlogreg.hints import Column, Data
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
-from jaxlogreg.kernels.estimates import Estimates
-from jaxlogreg.objective import logistic_loss
+from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.output.text import counted
 from jaxlogreg.solver import span
-from jaxlogreg.solver.rowwise import row_derivatives
 from jaxlogreg.sources.coordinates import limit_logits
 from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.shapes import BUFFER
@@ -124,10 +123,9 @@ def _blank_outside_span(
 
 def probabilities(estimates: Estimates, about: ModelInfo, X: Data, offset: Column) -> Prediction:
     found = logits(estimates, about, X, offset)
-    if about.loss is logistic_loss:
-        with np.errstate(over="ignore"):
-            return found._replace(values=1 / (1 + np.exp(-found.values)))
-    one, zero = (np.exp(-row_derivatives(about.loss, found.values, y)[0]) for y in (1.0, 0.0))
+    if inverse_link := about.family.inverse_link:
+        return found._replace(values=inverse_link(found.values))
+    one, zero = (np.exp(-row_derivatives(about.family, found.values, y)[0]) for y in (1.0, 0.0))
     if (abs(one + zero - 1) > _SUM_ERROR).any():
         raise ValueError(
             "this loss is not −log P(y), so it gives no probabilities. Use predict_logit."

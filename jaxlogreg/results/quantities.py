@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.core.options import is_sampled
+from jaxlogreg.core.records import Estimates
 from jaxlogreg.hints import Column, Data
 from jaxlogreg.inputs.model_info import ModelInfo
-from jaxlogreg.kernels.estimates import Estimates
 from jaxlogreg.results import prediction
 from jaxlogreg.status import Status
 
@@ -35,7 +35,7 @@ class Results:
     is_batch = True
 
     def __init__(self, estimates: Estimates, about: ModelInfo) -> None:
-        if about.dtype == "float32" and (estimates.promoted != 0).all():
+        if about.dtype == "float32" and estimates.promoted.all():
             about = about._replace(dtype="float64")
         self.estimates, self.about = estimates, about
 
@@ -48,7 +48,7 @@ class Results:
 
     @cached_property
     def status(self) -> Any:
-        return self.estimates.statuses().astype(np.int8)
+        return self.estimates.status.copy()
 
     @cached_property
     def history(self) -> History | None:
@@ -142,7 +142,7 @@ class Results:
     @property
     def rank(self) -> Any:
         """The number of coefficients, less those dropped as redundant."""
-        return self._shaped((self.estimates.aliased == 0).sum(1))
+        return self._shaped((~self.estimates.aliased).sum(1))
 
     @property
     def deviance(self) -> Any:
@@ -162,7 +162,7 @@ class Results:
         return self._criterion(np.log(self.estimates.n_obs))
 
     def _criterion(self, price: float | np.ndarray) -> Any:
-        value = price * (self.estimates.aliased == 0).sum(1) - 2 * self.estimates.loglik
+        value = price * (~self.estimates.aliased).sum(1) - 2 * self.estimates.loglik
         return self._shaped(np.where(self._sampled, np.nan, value))
 
     @property

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxlogreg.objective import logistic_loss
 from jaxlogreg.output.text import Report, cells, counted, printable, table
 from jaxlogreg.results.advice import trouble
 from jaxlogreg.results.quantities import Results
@@ -30,9 +29,7 @@ def status_column(status: np.ndarray) -> "pd.Categorical":
 
 def of_fit(fit: Results, level: float) -> Report:
     about, l2 = fit.about, fit.estimates.l2[0]
-    model = "Firth logistic regression" if about.firth else "Logistic regression"
-    if about.loss is not logistic_loss:
-        model = "Regression with a custom loss"
+    model = "Firth logistic regression" if about.firth else about.family.title
     sampled = fit.weight_kind == "sampling"
     size = f"{fit.n_rows if sampled else fit.n_obs:,.12g} observations"
     lines = [
@@ -71,7 +68,7 @@ def _coefficients(fit: Results, level: float) -> str:
         columns["p"] = [f"<{_SMALLEST_P}" if p < _SMALLEST_P else f"{p:.3g}" for p in fit.p_values]
         for side, ends in zip((-1, 1), fit.conf_int(level).T, strict=True):
             columns[f"{50 * (1 + side * level):g}%"] = cells(ends)
-    if fit.about.loss is logistic_loss:
+    if fit.about.family.log_odds:
         columns["odds ratio"] = cells(fit.odds_ratios)
     return table(["", *columns], zip(fit.names, *columns.values(), strict=True))
 
