@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jaxlogreg.fitting.batches import Ragged
 from jaxlogreg.fitting.many import fit_batch, warn_of_fits
 from jaxlogreg.fitting.options import DEFAULT
 from jaxlogreg.hints import Column, Data, Formula
 from jaxlogreg.inputs import convert
+from jaxlogreg.inputs.batches import Ragged
 from jaxlogreg.inputs.formulas import from_formula
 from jaxlogreg.inputs.frames import Frame
 from jaxlogreg.results.fits import Fits

@@ -15,7 +15,6 @@ from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.runtime.scope import host
 from jaxlogreg.sources import processes
 from jaxlogreg.sources.chunked import Mapped
-from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.shapes import BUFFER
 from jaxlogreg.sources.sharded import Sharded
 from jaxlogreg.sources.source import Source
@@ -29,10 +28,10 @@ Choice: TypeAlias = "str | jax.Device | Sequence[jax.Device] | None"
 _WORTH_A_GPU = 2**30
 
 
-def resolve(device: Choice, X: Any) -> Devices:
+def resolve(device: Choice, X: object) -> Devices:
     """The devices asked for, or else those that hold X. Empty means that the choice is ours."""
     if device is None:
-        if isinstance(X, np.ndarray | jax.core.Tracer) or on_host(X):
+        if not isinstance(X, jax.Array) or isinstance(X, jax.core.Tracer) or on_host(X):
             return []
         places = X.sharding.devices_indices_map(X.shape)
         return sorted(places, key=lambda device: (places[device][0].start or 0, device.id))
@@ -97,16 +96,8 @@ def for_options(options: FitOptions, devices: Devices, chosen: bool) -> Devices:
     return [host()]
 
 
-def host_source(rows: Rows, batch: int, options: FitOptions) -> Source:
-    """Tiles for datasets that fit a buffer, and windows for one that does not."""
-    return (
-        InMemory(rows)
-        if len(rows.y) == 1 and is_large(rows.y.shape[1], rows.width, options)
-        else Stacked(rows, batch)
-    )
-
-
 def is_large(n: int, p: int, options: FitOptions) -> bool:
+    """Whether a dataset is swept in windows, since it does not fit a tile's buffer."""
     return not _needs_one_block(options) and (n + 1024) * (p + 4) > BUFFER
 
 
@@ -127,15 +118,14 @@ def one_source(
     local = [device for device in devices if device.process_index == host().process_index]
     whole = not getattr(data.X, "is_fully_addressable", True)
     source: Any
-    if local == [host()] and not whole:
-        if mapped:
-            source = Mapped(data.rows(), data.X)
-        else:
-            source = (
-                InMemory(data.rows()) if len(devices) > 1 else host_source(data.rows(), 1, options)
-            )
-    else:
+    if local != [host()] or whole:
         source = Sharded.of(data.X, data.y, data.weights, data.offset, devices if whole else local)
+    elif mapped:
+        source = Mapped(data.rows(), data.X)
+    elif len(devices) > 1 or is_large(n, p, options):
+        source = InMemory(data.rows())
+    else:
+        source = Stacked(data.rows(), 1)
     if spans_processes(devices):
         source = processes.Joined(source, summed_already=whole)
     return source, name(place if options.algorithm == Algorithm.DESCENT else devices)
@@ -154,18 +144,10 @@ def together(devices: Devices) -> AbstractContextManager[Callable[..., None]]:
 def _together() -> Iterator[Callable[..., None]]:
     model = []
 
-    def agree(
-        about: ModelInfo, options: FitOptions, l2: np.ndarray, init: np.ndarray | None
-    ) -> None:
+    def agree(about: ModelInfo, *settings: object) -> None:
+        values = [a.tolist() if isinstance(a, np.ndarray) else a for a in settings]
         # Functions print with their addresses, which differ between processes.
-        settings = (
-            about.names,
-            about.outcome.labels[1],
-            options,
-            l2.tolist(),
-            init is None or init.tolist(),
-        )
-        model.append(re.sub(r" at 0x\w+", "", repr(settings)))
+        model.append(re.sub(r" at 0x\w+", "", repr([about.names, about.outcome.labels[1], values])))
 
     try:
         yield agree

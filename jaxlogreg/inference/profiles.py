@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.fitting import batches
-from jaxlogreg.fitting.batches import Ragged, Stack
-from jaxlogreg.fitting.many import fit_batch, read_batch, warn_of_trouble
+from jaxlogreg.fitting.many import fit_batch, warn_of_trouble
 from jaxlogreg.hints import Data, Formula
 from jaxlogreg.inference import refits
 from jaxlogreg.inference.likelihood import refuse_penalised
 from jaxlogreg.inference.refits import penalised_loglik, restricted
-from jaxlogreg.inputs import convert
+from jaxlogreg.inputs import batches, convert
+from jaxlogreg.inputs.batches import Ragged, Stack, read_batch
 from jaxlogreg.output.progress import progress
 from jaxlogreg.output.text import counted
 from jaxlogreg.results.fits import Fits

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.fitting.batches import Stack
 from jaxlogreg.fitting.many import fit_batch
 from jaxlogreg.fitting.options import DEFAULT
 from jaxlogreg.inputs import convert
+from jaxlogreg.inputs.batches import Stack
 from jaxlogreg.inputs.convert import Dataset
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.output.progress import progress

@@ -18,8 +18,8 @@ from jaxlogreg.runtime.linalg import matmul
 class RawBlock(NamedTuple):
     """Rows as the user gave them: not centred, and without the intercept's column."""
 
-    X: Float[Array, "rows p"]
-    y: Float[Array, " rows"]
+    X: Float[Any, "rows p"]
+    y: Float[Any, " rows"]
     weights: Any
     offset: Any
     """Like y, or None."""

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxlogreg.core.sums import Method
+from jaxlogreg.hints import AnyArray
 from jaxlogreg.kernels.devices import ROWS, sharded_sums
 from jaxlogreg.kernels.windows import RawBlock
 from jaxlogreg.model.totals import Totals, totals
@@ -22,13 +23,20 @@ _totals = jax.jit(totals)
 
 
 class Sharded(Streamed):
-    """Sweeps run where the rows lie. Only a second look reads them back, a piece at a time."""
+    """Sweeps run where the rows lie. Only a degenerate fit reads them back, a piece at a time."""
 
     def __init__(self, data: RawBlock, mesh: Mesh) -> None:
         self.data, self.mesh, self.width = data, mesh, data.X.shape[1]
 
     @classmethod
-    def of(cls, X: Any, y: Any, weights: Any, offset: Any, devices: list[jax.Device]) -> "Sharded":
+    def of(
+        cls,
+        X: AnyArray,
+        y: AnyArray,
+        weights: "AnyArray | None",
+        offset: "AnyArray | None",
+        devices: list[jax.Device],
+    ) -> "Sharded":
         """Arrays already split by rows over these devices are not moved."""
         mesh = Mesh(np.array(devices), (ROWS,))
         sharding = NamedSharding(mesh, PartitionSpec(ROWS))
@@ -36,14 +44,15 @@ class Sharded(Streamed):
         if padding and weights is None:
             weights = np.ones(len(y), bool)
 
-        def place(values: Any) -> jax.Array:
+        def place(values: AnyArray) -> jax.Array:
             if isinstance(values, jax.Array) and not padding:
                 return jax.device_put(values, sharding)
             values = np.asarray(values)
 
-            def shard(index: Any) -> np.ndarray:
+            def shard(index: tuple[slice, ...] | None) -> np.ndarray:
+                assert index is not None
                 rows = range(len(values) + padding)[index[0]]
-                part = values[index[0]]
+                part = np.asarray(values[index[0]])
                 if missing := len(rows) - len(part):
                     return np.concatenate([part, np.zeros((missing, *part.shape[1:]), part.dtype)])
                 return part

@@ -1,34 +1,20 @@
-"""The input forms of `fit_many`, each cut into jobs of bounded size."""
+"""The input forms of `fit_many`: a stack, a shared design, or a list of datasets."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import cycle
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jaxlogreg.core.options import FitOptions
-from jaxlogreg.fitting import placement
+from jaxlogreg.guards import alignment
+from jaxlogreg.hints import AnyArray
 from jaxlogreg.inputs import convert
-from jaxlogreg.runtime.scope import host, scope
-from jaxlogreg.runtime.workers import CORES
-from jaxlogreg.sources import on_device
-from jaxlogreg.sources.on_device import OnDevice
+from jaxlogreg.inputs.checksums import checksums
+from jaxlogreg.inputs.model_info import ModelInfo
+from jaxlogreg.inputs.outcomes import Outcome, declared_event, encode_outcome
 from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.shapes import BUFFER, shares_design, tiling
-from jaxlogreg.sources.source import Source
-from jaxlogreg.sources.stacked import Stacked
-
-_NOT_WORTH_THREADS = 8192  # rows in a whole batch
-
-
-class Job(NamedTuple):
-    places: Any
-    """Where its fits go among the results."""
-    source: Callable[[], Source]
-    large: bool = False
-    """A large dataset keeps every core busy by itself."""
+from jaxlogreg.sources.shapes import BUFFER
 
 
 class Stack(NamedTuple):
@@ -39,88 +25,20 @@ class Stack(NamedTuple):
 
     @property
     def work(self) -> int:
+        """Multiply-adds in one sweep, counting a row's loss as a few columns."""
         return self.size * self.rows.y.shape[1] * (self.rows.width + 4) ** 2
 
-    def jobs(self, options: FitOptions, devices: list[jax.Device]) -> Iterator[Job]:
-        return self._host_jobs(options) if devices == [host()] else self._device_jobs(devices)
-
-    def portions(self) -> Iterator[tuple[Any, Rows]]:
+    def portions(self) -> Iterator[tuple[slice, Rows]]:
         """The datasets' places and rows, in host memory and in groups of bounded size."""
-        rows, most = (
-            self._broadcast(),
-            max(4 * BUFFER // (self.rows.y.shape[1] * (self.rows.width + 1)), 1),
-        )
-        return (
-            (part := slice(first, first + most), rows.take(part))
-            for first in range(0, self.size, most)
-        )
+        rows = self.broadcast()
+        most = max(4 * BUFFER // (rows.y.shape[1] * (rows.width + 1)), 1)
+        for first in range(0, self.size, most):
+            yield (part := slice(first, first + most)), rows.take(part)
 
-    def _broadcast(self) -> Rows:
+    def broadcast(self) -> Rows:
         shape = self.size, self.rows.y.shape[1]
         each = (None if a is None else np.broadcast_to(np.asarray(a), shape) for a in self.rows[1:])
         return Rows(np.asarray(self.rows.X), *each)  # type: ignore[arg-type]
-
-    def _host_jobs(self, options: FitOptions) -> Iterator[Job]:
-        rows, size, (n, p) = self._broadcast(), self.size, (self.rows.y.shape[1], self.rows.width)
-        shared = shares_design(rows, options.method) and options.iterate is None
-        large = not shared and placement.is_large(n, p, options)
-        tiles = tiling(
-            size, n, p + options.intercept, shared, options.method.penalty.needs_all_rows
-        )
-        rounds = -(-size // (tiles.capacity(n) * CORES))
-        most = 1 if large else tiles.fits * -(-size // (tiles.fits * rounds * CORES))
-        if not large and size * n < _NOT_WORTH_THREADS:
-            most = size
-        if options.iterate is not None:
-            most = max(BUFFER // (n * (p + 4)), 1)
-
-        def source(part: slice) -> Source:
-            taken = rows.take(part)
-            if large and taken.last_column is not None:
-                taken = taken._replace(X=taken.columns(False).mT, last_column=None)
-            return (
-                placement.host_source(taken, size, options)
-                if large
-                else Stacked(taken, size, shared)
-            )
-
-        for first in range(0, size, most):
-            part = slice(first, min(first + most, size))
-            yield Job(part, partial(source, part), large)
-
-    def _device_jobs(self, devices: list[jax.Device]) -> Iterator[Job]:
-        """Each device takes an equal share: the shard that it holds, if X is already split so."""
-        rows, share = self.rows, -(-self.size // len(devices))
-        n, p = rows.y.shape[1], rows.width
-        per_fit = n * (p + 4 if len(rows.X) > 1 else 4) + 8 * (p + 1) ** 2
-        most = min(max(on_device.capacity(devices[0]) // per_fit, 1), share)
-
-        def source(part: slice, device: jax.Device) -> Source:
-            with scope():
-                return OnDevice(
-                    jax.tree.map(lambda a: _cut(a, part), rows), device, part.stop - part.start
-                )
-
-        for step in range(0, share, most):
-            for index, device in enumerate(devices):
-                first = index * share + step
-                part = slice(first, min(first + most, (index + 1) * share, self.size))
-                if part.start < part.stop:
-                    yield Job(part, partial(source, part, device))
-
-
-def _cut(values: Any, part: slice) -> Any:
-    """Some datasets of an array, taken from the shard that holds them if there is one."""
-    if len(values) == 1 or part == slice(0, len(values)):
-        return values
-    for shard in getattr(values, "addressable_shards", ()):
-        held = range(len(values))[shard.index[0]]
-        if (
-            shard.data.shape[1:] == values.shape[1:]
-            and held.start <= part.start < part.stop <= held.stop
-        ):
-            return shard.data[part.start - held.start : part.stop - held.start]
-    return values[part]
 
 
 class Ragged(NamedTuple):
@@ -131,9 +49,11 @@ class Ragged(NamedTuple):
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, designs: Sequence[np.ndarray], width: int, **joined: Any) -> "Ragged":
+    def of(cls, designs: Sequence[np.ndarray], width: int, **joined: np.ndarray | None) -> "Ragged":
         lengths = np.fromiter(map(len, designs), int, len(designs))
-        arrays = {name: values[None] for name, values in joined.items() if values is not None}
+        arrays: dict[str, Any] = {
+            name: values[None] for name, values in joined.items() if values is not None
+        }
         return cls(
             Rows(np.broadcast_to(0.0, (1, lengths.sum(), width)), **arrays), designs, lengths
         )
@@ -144,27 +64,12 @@ class Ragged(NamedTuple):
 
     @property
     def work(self) -> int:
-        return 0
+        return 0  # padding them is the host's work, so a GPU is used only if it is asked for
 
-    def jobs(self, options: FitOptions, devices: list[jax.Device]) -> Iterator[Job]:
-        def source(datasets: np.ndarray, starts: np.ndarray, device: jax.Device) -> Source:
-            rows = self._padded(datasets, starts)
-            return (
-                placement.host_source(rows, 0, options)
-                if device == host()
-                else OnDevice(rows, device, len(datasets))
-            )
+    def portions(self) -> Iterator[tuple[np.ndarray, Rows]]:
+        return ((datasets, self.padded(datasets, starts)) for datasets, starts in self.buckets())
 
-        for (datasets, starts), device in zip(self._buckets(), cycle(devices)):
-            large = len(datasets) == 1 and placement.is_large(
-                self.lengths[datasets[0]], self.rows.width, options
-            )
-            yield Job(datasets, partial(source, datasets, starts, device), large)
-
-    def portions(self) -> Iterator[tuple[Any, Rows]]:
-        return ((datasets, self._padded(datasets, starts)) for datasets, starts in self._buckets())
-
-    def _buckets(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def buckets(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Datasets of similar size, and their first rows. Those with no rows stay INVALID."""
         order = np.argsort(self.lengths, kind="stable")
         lengths, starts = self.lengths[order], (np.cumsum(self.lengths) - self.lengths)[order]
@@ -177,7 +82,7 @@ class Ragged(NamedTuple):
             yield order[part], starts[part]
             first = part.stop
 
-    def _padded(self, datasets: np.ndarray, starts: np.ndarray) -> Rows:
+    def padded(self, datasets: np.ndarray, starts: np.ndarray) -> Rows:
         """The datasets as a stack, filled out with rows of no weight."""
         lengths = self.lengths[datasets]
         n = int(lengths.max())
@@ -204,7 +109,63 @@ class Ragged(NamedTuple):
         )
 
 
-def is_ragged(X: Any) -> bool:
+def read_batch(
+    X: Any,
+    y: object,
+    weights: object,
+    offset: object,
+    cluster: object,
+    event: object,
+    intercept: bool,
+    l2: ArrayLike = 0.0,
+    init: ArrayLike | None = None,
+) -> tuple[Stack | Ragged, ModelInfo]:
+    if convert.is_formula(X):
+        raise ValueError(
+            "fit_many takes arrays or frames. For a formula on each group of a frame, use"
+            " fit_groups."
+        )
+    columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
+    about, ragged = None, is_ragged(X)
+    designs = X if ragged else [X]
+    by_fit = {"l2": l2, "init": init if convert.is_frame(init) else None}
+    alignment.check_batch(designs, columns, by_fit)
+    if event is None:
+        event = declared_event(y[0] if isinstance(y, list | tuple) and y else y)
+    if designs and convert.is_frame(designs[0]):
+        from jaxlogreg.inputs.formulas import from_frames
+
+        designs, about = from_frames(designs, intercept)
+        X = designs if ragged else designs[0]
+    elif ragged and (names := next(filter(None, map(alignment.column_labels, designs)), None)):
+        X = [alignment.same_columns(f"X[{i}]", each, names) for i, each in enumerate(X)]
+    batch = _ragged(X, columns) if ragged else _stack(X, columns, l2, init)
+    about = about or ModelInfo.of_arrays(batch.rows.width, intercept)
+    if not batch.size:
+        raise ValueError("X is empty: there are no datasets")
+    convert.check_size(batch.rows.y.shape[1], len(about.names))
+    y, outcome = _labels(batch.rows.y, event)
+    rows = batch.rows._replace(y=y, cluster=convert.cluster_codes(batch.rows.cluster))
+    sums = None
+    if isinstance(rows.X, np.ndarray) and isinstance(y, np.ndarray):
+        first = batch.designs[0] if isinstance(batch, Ragged) else rows.X[0]
+        sums = checksums(first, y[0, : len(first)], about.intercept)
+    return batch._replace(rows=rows), about._replace(outcome=outcome, checksums=sums)
+
+
+def _labels(y: AnyArray, event: object) -> tuple[Any, Outcome]:
+    """Numbers are recoded only if nearly all are two values, not both in [0, 1]."""
+    if event is not None or y.dtype.kind not in "biuf":
+        return encode_outcome(np.asarray(y), event, missing_allowed=True)
+    if isinstance(y, np.ndarray) and (np.fmin.reduce(y, None) < 0 or np.fmax.reduce(y, None) > 1):
+        with suppress(ValueError):  # the datasets at fault become INVALID
+            coded, outcome = encode_outcome(y, None, missing_allowed=True)
+            if not all(0 <= label <= 1 for label in outcome.labels):
+                return coded, outcome
+    return y, Outcome(labels=(False, True) if y.dtype == bool else (0, 1))
+
+
+def is_ragged(X: object) -> bool:
     """A list of datasets, rather than one design written as a list of rows."""
     return isinstance(X, list | tuple) and (
         not X
@@ -214,9 +175,9 @@ def is_ragged(X: Any) -> bool:
     )
 
 
-def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
+def _stack(given: object, columns: dict[str, Any], l2: ArrayLike, init: ArrayLike | None) -> Stack:
     """`columns` holds y, weights, offset and cluster, each shared (n,) or per fit (B, n)."""
-    X = convert.array("X", X)
+    X = convert.array("X", given)
     if X.ndim not in (1, 2, 3):
         raise ValueError(
             "X must be a stack (fits, rows, columns), one shared (rows, columns), or a list; it"
@@ -235,11 +196,9 @@ def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
                 )
             sizes |= {name: len(value)} if value.ndim == 2 else {}
             arrays[name] = value if value.ndim == 2 else convert.indexed(value, None)
-    sizes |= {
-        name: len(value)
-        for name, value, ndim in (("l2", l2, 1), ("init", init, 2))
-        if np.ndim(value) == ndim
-    }
+    for name, value, ndim in (("l2", l2, 1), ("init", init, 2)):
+        if value is not None and np.ndim(value) == ndim:
+            sizes[name] = np.shape(value)[0]
     if len(set(sizes.values())) > 1:
         raise ValueError(
             "the numbers of fits differ: "
@@ -253,7 +212,7 @@ def stack(X: Any, columns: dict[str, Any], l2: Any, init: Any) -> Stack:
     return Stack(Rows(X, **arrays), next(iter(sizes.values())))
 
 
-def ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
+def _ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
     """`columns` holds y, weights, offset and cluster, as lists of one array a dataset."""
     if not designs:
         raise ValueError("X is empty: there are no datasets")
@@ -288,5 +247,5 @@ def ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
     return Ragged.of(designs, p, **arrays)
 
 
-def _is_plain(value: Any, ndim: int) -> bool:
+def _is_plain(value: object, ndim: int) -> bool:
     return type(value) is np.ndarray and value.ndim == ndim and value.dtype.kind in "fib"
