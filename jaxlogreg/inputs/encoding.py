@@ -4,17 +4,25 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from jaxlogreg.guards import limits
+from jaxlogreg.hints import Data
 from jaxlogreg.inputs.expressions import Coded, Expression
-from jaxlogreg.inputs.frames import Column, Frame, categories, missing
+from jaxlogreg.inputs.frames import Frame, Values, categories, missing
+from jaxlogreg.inputs.levels import level_key
 from jaxlogreg.output.text import listed
 
-# Text with more levels than this is checked for being numbers or identifiers in disguise.
+RowChoice: TypeAlias = slice | np.ndarray
+"""All of a frame's rows, or a mask."""
+
 _FEW_LEVELS = 20
+"""Text with more levels than this is checked for being numbers or identifiers in disguise."""
+_NEARLY_ALL = 0.9
+"""The share of levels that are numbers, or of rows that differ, which gives the disguise away."""
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 class Factor(NamedTuple):
@@ -28,16 +36,14 @@ class Factor(NamedTuple):
         return Expression(self.text).columns if self.computed else [self.text]
 
     def evaluate(
-        self, frame: Frame, rows: Any, state: dict[str, Any], as_levels: bool = False
+        self, frame: Frame, rows: RowChoice, state: dict[str, Any], as_levels: bool = False
     ) -> Any:
-        def read(name: str, as_levels: bool) -> Column:
+        def read(name: str, as_levels: bool) -> Values:
             return (frame.exactly(name) if as_levels else frame[name])[rows]
 
-        return (
-            Expression(self.text).evaluate(read, state)
-            if self.computed
-            else read(self.text, as_levels)
-        )
+        if self.computed:
+            return Expression(self.text).evaluate(read, state)
+        return read(self.text, as_levels)
 
 
 @dataclass
@@ -68,9 +74,8 @@ class Encoding:
     @property
     def plain(self) -> bool:
         """Whether the design is just numeric columns, side by side."""
-        return not self.levels and all(
-            len(term) == 1 and not term[0].computed for term in self.terms
-        )
+        columns_only = all(len(term) == 1 and not term[0].computed for term in self.terms)
+        return columns_only and not self.levels
 
     def complete_rows(self, frame: Frame) -> np.ndarray:
         if self.plain:
@@ -81,15 +86,12 @@ class Encoding:
             complete &= ~missing(frame[name])
         return complete
 
-    def matrix(self, data: Any) -> tuple[np.ndarray, list[str]]:
+    def matrix(self, data: Data) -> tuple[np.ndarray, list[str]]:
         """The design of new rows, and why some are NaN. So is a row that misses a value."""
         frame, doubts = Frame(data), []
         for name in self._numeric_columns():
             if words := frame.parse_numbers(name):
-                doubts.append(
-                    f"the model has {name!r} as numbers, but here it holds text, such as"
-                    f" {words[0]!r}"
-                )
+                doubts.append(_holds_text(name, words[0]))
         complete = self.complete_rows(frame)
         if complete.all() and len(frame):
             X = self.build(frame, slice(None), doubts=doubts)
@@ -112,7 +114,7 @@ class Encoding:
     def build(
         self,
         frame: Frame,
-        rows: Any,
+        rows: RowChoice,
         keep_unused_levels: bool = False,
         doubts: list[str] | None = None,
     ) -> np.ndarray:
@@ -124,13 +126,22 @@ class Encoding:
         values = {}
         for factor in self.factors:
             value = factor.evaluate(frame, rows, self.state, factor.text in self.levels)
-            values[factor.text] = self._checked(factor, frame, value, n, keep_unused_levels, doubts)
-        widths = {text: _width(value) for text, value in values.items()}
-        limits.check_design(
-            n,
-            sum(prod(widths[factor.text] for factor in term) for term in self.terms),
-            expanded=not self.plain,
-        )
+            if not isinstance(value, Coded | dict) and np.shape(value)[:1] != (n,):
+                raise ValueError(f"{factor.text!r} does not give one value for each row")
+            inferred = not isinstance(value, Coded)
+            if inferred and (_is_text(value) or factor.text in self.levels):
+                value = Coded(categories(value))
+            if isinstance(value, Coded):
+                if self.names is None:
+                    self._learn_levels(factor.text, value, keep_unused_levels)
+                    if inferred and not (factor.computed or frame.declares_levels(factor.text)):
+                        _refuse_disguised(factor.text, value.present, n)
+                value = self._with_known_levels(factor.text, value, doubts)
+            elif type(value) is np.ndarray:
+                value = value.astype(float, copy=False)
+            values[factor.text] = value
+        width = sum(prod(_width(values[factor.text]) for factor in term) for term in self.terms)
+        limits.check_design(n, width, expanded=not self.plain)
         if self.plain:
             names, joined = list(values), frame.side_by_side(list(values))
             self.term_of_column = list(range(len(names)))
@@ -148,53 +159,28 @@ class Encoding:
         self.names = names
         return X
 
-    def _checked(
-        self,
-        factor: Factor,
-        frame: Frame,
-        value: Any,
-        n: int,
-        keep_unused_levels: bool,
-        doubts: list[str] | None,
-    ) -> Any:
-        """Numbers as they are, and categories as a `Coded` that has the model's levels."""
-        text, learning = factor.text, self.names is None
-        explicit = isinstance(value, Coded)
-        if not explicit and not isinstance(value, dict) and np.shape(value)[:1] != (n,):
-            raise ValueError(f"{text!r} does not give one value for each row")
-        textual = hasattr(value, "categories") or (
-            type(value) is np.ndarray and value.dtype.kind in "OU"
-        )
-        if not explicit and (textual or text in self.levels):
-            value = Coded(categories(value))
-        if not isinstance(value, Coded):
-            return value.astype(float, copy=False) if type(value) is np.ndarray else value
-        present = value.values.remove_unused_categories().categories.tolist()
-        if learning:
-            self.levels[text] = value.levels or (
-                value.values.categories.tolist() if keep_unused_levels else present
-            )
-            limits.check_levels(text, len(self.levels[text]))
-            if not (explicit or factor.computed or frame.declares_levels(text)):
-                _refuse_disguised(text, present, n)
+    def _learn_levels(self, text: str, value: Coded, keep_unused: bool) -> None:
+        found = value.values.categories.tolist() if keep_unused else value.present
+        self.levels[text] = value.levels or found
+        limits.check_levels(text, len(self.levels[text]))
+
+    def _with_known_levels(self, text: str, value: Coded, doubts: list[str] | None) -> Coded:
+        """The categories with the model's levels, in the model's spelling and order."""
         if text not in self.levels:
-            raise ValueError(
-                f"the model has {text!r} as numbers, but here it holds text, such as {present[0]!r}"
-            )
-        if not set(present) <= set(self.levels[text]):
-            value = value._replace(values=_respelled(value.values, self.levels[text]))
-            present = value.values.remove_unused_categories().categories.tolist()
-        if unseen := set(present) - set(self.levels[text]):
+            raise ValueError(_holds_text(text, value.present[0]))
+        levels = self.levels[text]
+        if unseen := set(value.present) - set(levels):
+            value = _respelled(value, levels)
+            unseen = set(value.present) - set(levels)
+        if unseen:
             doubt = (
                 f"{text!r} has the level {listed(map(repr, sorted(unseen)))}, which the model has"
-                f" not seen; its levels are {listed(map(repr, self.levels[text]))}"
+                f" not seen; its levels are {listed(map(repr, levels))}"
             )
             if doubts is None:
                 raise ValueError(doubt)
             doubts.append(doubt)
-        return Coded(
-            value.values.set_categories(self.levels[text]), value.contrasts, self.levels[text]
-        )
+        return Coded(value.values.set_categories(levels), value.contrasts, levels)
 
     def _materialise(self, values: dict[str, Any], n: int) -> tuple[list[str], np.ndarray]:
         """formulaic codes the categories and their interactions. It only looks values up."""
@@ -205,18 +191,12 @@ class Encoding:
 
         # Its own names for the factors cannot clash with its syntax; they are swapped back below.
         aliases = {text: f"\0{index}\0" for index, text in enumerate(values)}
-        context = {
-            aliases[text]: (
-                C(
-                    pd.Series(value.values).fillna(value.values.categories[0]),
-                    value.contrasts,
-                    levels=value.levels,
-                )
-                if isinstance(value, Coded)
-                else value
-            )
-            for text, value in values.items()
-        }
+        context = {}
+        for text, value in values.items():
+            if isinstance(value, Coded):
+                filled = pd.Series(value.values).fillna(value.values.categories[0])
+                value = C(filled, value.contrasts, levels=value.levels)
+            context[aliases[text]] = value
         terms = [types.Term([types.Factor("1", eval_method="literal")])] * self.intercept
         terms += [
             types.Term(types.Factor(aliases[factor.text], eval_method="lookup") for factor in term)
@@ -229,9 +209,8 @@ class Encoding:
         texts = list(values)
         if self.names is None:
             widths = [len(term.columns) for term in matrix.model_spec.structure or ()]
-            self.term_of_column = (
-                np.arange(len(self.terms)).repeat(widths[self.intercept :]).tolist()
-            )
+            places = np.arange(len(self.terms))
+            self.term_of_column = places.repeat(widths[self.intercept :]).tolist()
         names = [
             re.sub("\0([0-9]+)\0", lambda match: texts[int(match[1])], name)
             for name in matrix.model_spec.column_names
@@ -239,37 +218,36 @@ class Encoding:
         return names[self.intercept :], np.asarray(matrix, float)[:, self.intercept :]
 
 
-def _width(value: Column) -> int:
+def _is_text(value: object) -> bool:
+    return hasattr(value, "categories") or (type(value) is np.ndarray and value.dtype.kind in "OU")
+
+
+def _holds_text(name: str, word: object) -> str:
+    return f"the model has {name!r} as numbers, but here it holds text, such as {word!r}"
+
+
+def _width(value: Coded | np.ndarray | dict[Any, np.ndarray]) -> int:
     if isinstance(value, Coded):
         return max(len(value.levels or ()) - 1, 1)
     return len(value) if isinstance(value, dict) else prod(value.shape[1:])
 
 
-def _respelled(values: Column, levels: list[Any]) -> Column:
-    """With the model's spelling of any level that differs from just one in case or spaces."""
-
-    def folded(level: Any) -> str:
-        return " ".join(str(level).casefold().split())
-
-    known = Counter(map(folded, levels))
-    spelling = {folded(level): level for level in levels if known[folded(level)] == 1}
-    return categories(
-        values.map(lambda level: spelling.get(folded(level), level), na_action="ignore")
-    )
+def _respelled(value: Coded, levels: list[Any]) -> Coded:
+    """With the model's spelling of any level that has the `level_key` of just one of its own."""
+    known = Counter(map(level_key, levels))
+    spelling = {level_key(level): level for level in levels if known[level_key(level)] == 1}
+    mapped = value.values.map(lambda each: spelling.get(level_key(each), each), na_action="ignore")
+    return value._replace(values=categories(mapped))
 
 
 def _refuse_disguised(text: str, levels: list[Any], n: int) -> None:
     if len(levels) <= _FEW_LEVELS or not isinstance(levels[0], str):
         return
-    words = [
-        each
-        for each in levels
-        if not re.fullmatch(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*", each, re.IGNORECASE)
-    ]
-    if len(words) < len(levels) / 10:
+    words = [each for each in levels if not _NUMBER.fullmatch(each)]
+    if len(levels) - len(words) > _NEARLY_ALL * len(levels):
         stray = f", but for {listed(map(repr, words), 3)}" if words else ""
         cause = f"numbers stored as text{stray}. Convert it"
-    elif len(levels) > 0.9 * n:
+    elif len(levels) > _NEARLY_ALL * n:
         cause = "a different text in nearly every row, like an identifier. Leave it out"
     else:
         return

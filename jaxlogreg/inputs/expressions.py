@@ -8,12 +8,17 @@ import ast
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.guards import limits
-from jaxlogreg.inputs.frames import Column, categories, level
+from jaxlogreg.inputs.frames import Values, categories
+from jaxlogreg.inputs.levels import level
+from jaxlogreg.output.spelling import option
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ELEMENTWISE = (
     *("abs", "ceil", "clip", "floor", "maximum", "minimum", "round", "sign", "where"),
@@ -21,45 +26,47 @@ _ELEMENTWISE = (
     *("cos", "sin", "tan", "tanh"),
 )
 _STATEFUL = ("bs", "cc", "center", "cr", "poly", "scale", "standardize")
-_CONTRASTS = {
-    "Treatment": "treatment",
-    "Sum": "sum",
-    "Helmert": "helmert",
-    "Diff": "diff",
-    "Poly": "poly",
+_CONTRASTS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
+_CONTRAST_NAMES = (*_CONTRASTS, *(f"contr.{name.lower()}" for name in _CONTRASTS))
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
+    ast.Pow: "float_power",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.BitAnd: "logical_and",
+    ast.BitOr: "logical_or",
+    ast.Invert: "logical_not",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
 }
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.FloorDiv: np.floor_divide,
-    ast.Mod: np.mod,
-    ast.Pow: np.float_power,
-    ast.USub: np.negative,
-    ast.UAdd: np.positive,
-    ast.BitAnd: np.logical_and,
-    ast.BitOr: np.logical_or,
-    ast.Invert: np.logical_not,
-    ast.Eq: np.equal,
-    ast.NotEq: np.not_equal,
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
-}
+"""Each operator's name in NumPy."""
+_TAKE_TEXT = ("equal", "not_equal", "where")
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 
 
 class Coded(NamedTuple):
     """What C(...) gives: categories, and how to turn them into columns."""
 
-    values: Column
+    values: "pd.Categorical"
     contrasts: Any = None
     levels: list[Any] | None = None
 
+    @property
+    def present(self) -> list[Any]:
+        """The levels that occur in these rows."""
+        return self.values.remove_unused_categories().categories.tolist()
 
-Read = Callable[[str, bool], Column]
+
+Read = Callable[[str, bool], Values]
 """A column by its name, and whether it is wanted as levels, which must stay exact."""
 Step = Callable[[Read, dict[str, Any]], Any]
 
@@ -105,7 +112,7 @@ class Expression:
                 if all(k.arg and not k.arg.startswith("_") and k.arg != "out" for k in keywords):
                     return self._call(name, ast.unparse(node), arguments, keywords)
         text = ast.unparse(node)
-        hints = {"^": "Write ** for a power.", "offset(": "Pass offset= instead."}
+        hints = {"^": "Write ** for a power.", "offset(": f"Pass {option('offset')} instead."}
         allowed = (
             "Terms may use columns, arithmetic, comparisons, C, I, Q, "
             f"{', '.join([*_STATEFUL, *_ELEMENTWISE])}. Add anything else as a column."
@@ -120,31 +127,22 @@ class Expression:
     def _call(
         self, name: str, key: str, arguments: list[ast.expr], keywords: list[ast.keyword]
     ) -> Step:
-        first = arguments[0] if arguments else None
-
         def compiled(node: ast.expr) -> Step:
-            text = ast.unparse(node)
-            is_contrast = text in _CONTRASTS or (text.startswith("contr.") and text in _functions())
-            return (
-                (lambda *_: _functions()[text]())
-                if name == "C" and node is not first and is_contrast
-                else self._compile(node, as_levels=name == "C" and node is first)
-            )
+            coded = name == "C" and node in arguments[:1]
+            if name == "C" and not coded and (text := ast.unparse(node)) in _CONTRAST_NAMES:
+                return lambda *_: _functions()[text]()  # Sum stands for Sum()
+            return self._compile(node, as_levels=coded)
 
-        positional, named = (
-            list(map(compiled, arguments)),
-            {str(k.arg): compiled(k.value) for k in keywords},
-        )
+        positional = list(map(compiled, arguments))
+        named = {str(keyword.arg): compiled(keyword.value) for keyword in keywords}
 
         def call(read: Read, state: dict[str, Any]) -> Any:
             values = [step(read, state) for step in positional]
-            options = {option: step(read, state) for option, step in named.items()}
+            options = {keyword: step(read, state) for keyword, step in named.items()}
             if name in _STATEFUL:
                 sizes = [*values[1:2], options.get("df"), options.get("degree"), *values[3:4]]
-                widest = max(
-                    (size for size in sizes if isinstance(size, int | float | np.number)), default=1
-                )
-                limits.check_design(len(values[0]), int(widest))
+                given = [size for size in sizes if isinstance(size, int | float | np.number)]
+                limits.check_design(len(values[0]), int(max(given, default=1)))
                 return _stateful(name, values, options, state.setdefault(key, {}))
             return _functions()[name](*values, **options)
 
@@ -166,33 +164,30 @@ def _stateful(name: str, values: list[Any], options: dict[str, Any], state: dict
     return result
 
 
-def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*values: Any, **options: Any) -> Any:
-        if len(values) > getattr(function, "nin", 3):
+def _elementwise(name: str) -> Callable[..., Any]:
+    """NumPy's function of this name, kept from changing its input and from hiding a NaN."""
+    function = getattr(np, name)
+
+    def call(*values: object, **options: object) -> np.ndarray:
+        if len(values) > getattr(function, "nin", 3):  # clip, round and where have no `nin`
             raise TypeError("too many arguments")  # NumPy would write its result into the next one
         plain = [np.asarray(value) for value in values]
-        is_comparison = function in (np.equal, np.not_equal, np.where)
-        result = function(
-            *(v if is_comparison or not v.ndim else v.astype(float) for v in plain), **options
-        )
+        inputs = (v if name in _TAKE_TEXT or not v.ndim else v.astype(float) for v in plain)
+        result = function(*inputs, **options)
         # A test of something that could not be computed, such as log(-1) > 0, is not false.
-        tested = plain[:1] if function is np.where else plain if result.dtype == bool else []
+        tested = plain[:1] if name == "where" else plain if result.dtype == bool else []
         unknown = sum(np.isnan(v) for v in tested if v.dtype.kind == "f")
         if not np.any(unknown):
             return result
-        return np.where(
-            unknown, np.nan, result.astype(float if result.dtype.kind in "biuf" else object)
-        )
+        holds_nan = float if result.dtype.kind in "biuf" else object
+        return np.where(unknown, np.nan, result.astype(holds_nan))
 
     return call
 
 
-def _coded(values: Any, contrasts: Any = None, *, levels: list[Any] | None = None) -> Coded:
-    return Coded(
-        categories(values),
-        contrasts,
-        levels and [level(np.asarray(each).item()) for each in levels],
-    )
+def _coded(values: Values, contrasts: object = None, *, levels: list[Any] | None = None) -> Coded:
+    levels = levels and [level(np.asarray(each).item()) for each in levels]
+    return Coded(categories(values), contrasts, levels)
 
 
 @cache
@@ -200,11 +195,8 @@ def _functions() -> dict[str, Callable[..., Any]]:
     from formulaic.transforms import TRANSFORMS
 
     library: dict[str, Any] = TRANSFORMS
-    functions = {
-        prefix + name: _elementwise(getattr(np, name))
-        for name in _ELEMENTWISE
-        for prefix in ("", "np.")
-    }
+    functions = {p + name: _elementwise(name) for name in _ELEMENTWISE for p in ("", "np.")}
     functions |= {name: library[name] for name in (*_STATEFUL, *_CONTRASTS)}
-    functions |= {f"contr.{name}": getattr(library["contr"], name) for name in _CONTRASTS.values()}
+    for name in map(str.lower, _CONTRASTS):
+        functions[f"contr.{name}"] = getattr(library["contr"], name)
     return functions | {"C": _coded, "I": lambda value: value}

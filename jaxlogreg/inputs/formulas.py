@@ -6,13 +6,18 @@ import numpy as np
 
 from jaxlogreg.guards import alignment
 from jaxlogreg.guards.limits import check_coefficients
-from jaxlogreg.inputs.encoding import Encoding, Factor
+from jaxlogreg.hints import Column, Data, Formula
+from jaxlogreg.inputs.encoding import Encoding, Factor, RowChoice
 from jaxlogreg.inputs.frames import Frame, missing
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome, declared_event
 
+NO_COMPLETE_ROW = "every row has a missing value in a column that the model uses"
+
 
 class Framed(NamedTuple):
+    """The arrays that a model takes from a data frame."""
+
     X: np.ndarray
     y: Any
     extras: dict[str, Any]
@@ -24,7 +29,7 @@ class Framed(NamedTuple):
     """The one that the order of the outcome's categories names, if it does."""
 
 
-def from_features(data: Any, y: Any, extras: dict[str, Any], intercept: bool) -> Framed:
+def from_features(data: Data, y: Column, extras: dict[str, Any], intercept: bool) -> Framed:
     """Every column is a feature, except those that y or the extras name."""
     frame = Frame(data)
     given = {"y": y, **extras}
@@ -61,70 +66,62 @@ def features(encoding: Encoding, frame: Frame, keep_unused_levels: bool = False)
 
 
 def from_formula(
-    formula: Any, data: Any, extras: dict[str, Any], intercept: bool, reserved: tuple[str, ...] = ()
+    formula: Formula, data: Data, extras: dict[str, Any], intercept: bool, by: tuple[str, ...] = ()
 ) -> Framed:
     """`formula` is text, or a pair (outcome, features) of names. Incomplete rows are dropped.
 
-    `reserved` columns must be present in a row too, and a formula's "." leaves them out.
+    The columns to group `by` must be present in a row too, and a formula's "." leaves them out.
     """
     frame = Frame(data)
-    if not isinstance(formula, str):
-        outcome, encoding = (
-            Factor(formula[0]),
-            Encoding.of_columns(list(dict.fromkeys(formula[1])), intercept),
-        )
+    if isinstance(formula, str):
+        others = [*by, *(value for value in extras.values() if isinstance(value, str))]
+        available = [name for name in frame.names if name not in others]
+        outcome, encoding = parse_formula(formula, available, intercept)
     else:
-        others = [*reserved, *(value for value in extras.values() if isinstance(value, str))]
-        outcome, encoding = parse_formula(
-            formula, [name for name in frame.names if name not in others], intercept
-        )
-    if outcome in encoding.factors:
-        raise ValueError(f"{outcome.text!r} is the outcome, so it cannot be a feature too")
+        outcome = Factor(formula[0])
+        encoding = Encoding.of_columns(list(dict.fromkeys(formula[1])), intercept)
+    refuse_outcome_as_feature(outcome, encoding.factors)
     alignment.check_rows({"the data frame": data} | extras)
     extras_given = {name: per_row(frame, name, value) for name, value in extras.items()}
     kept = encoding.complete_rows(frame)
     for name in outcome.columns:
         kept &= ~missing(frame[name])
-    for values in [*extras_given.values(), *(frame.series(name).to_numpy() for name in reserved)]:
+    for values in [*extras_given.values(), *(frame.series(name).to_numpy() for name in by)]:
         if values is not None:
             kept &= ~_absent(values, len(frame))
     if not kept.any():
-        raise ValueError(
-            "every row has a missing value in a column that the model uses"
-            if len(frame)
-            else "the data frame has no rows"
-        )
+        raise ValueError(NO_COMPLETE_ROW if len(frame) else "the data frame has no rows")
     rows = slice(None) if kept.all() else kept
     X = encoding.build(frame, rows)
-    y = (
-        np.asarray(outcome.evaluate(frame, rows, {}))
-        if outcome.computed
-        else _outcome(frame, outcome.text, rows)
-    )
+    if outcome.computed:
+        y, event = np.asarray(outcome.evaluate(frame, rows, {})), None
+    else:
+        y = _outcome(frame, outcome.text, rows)
+        event = declared_event(frame.series(outcome.text).to_native())
     about = _about(encoding, outcome.text, extras)._replace(rows_dropped=len(frame) - len(X))
-    values = {
-        name: None if each is None else np.asarray(each)[rows]
-        for name, each in extras_given.items()
-    }
-    event = None if outcome.computed else declared_event(frame.series(outcome.text).to_native())
+    values = {name: a if a is None else np.asarray(a)[rows] for name, a in extras_given.items()}
     return Framed(X, y, values, about, None if kept.all() else kept, event)
 
 
-def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[Factor, Encoding]:
-    from formulaic import Formula, SimpleFormula
-    from formulaic.errors import FormulaicError
+def refuse_outcome_as_feature(outcome: Factor, factors: list[Factor]) -> None:
+    if outcome in factors:
+        raise ValueError(f"{outcome.text!r} is the outcome, so it cannot be a feature too")
 
+
+def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[Factor, Encoding]:
+    import formulaic
+
+    context = {"__formulaic_variables_available__": available}
     try:
-        parsed: Any = Formula(formula, _context={"__formulaic_variables_available__": available})
-    except (FormulaicError, SyntaxError) as error:
+        parsed: Any = formulaic.Formula(formula, _context=context)
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
         raise ValueError(
             f"cannot read the formula {formula!r}: {str(error).splitlines()[0]}"
             " Put a name with spaces or symbols in `backticks`."
         ) from None
     sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
-    if not all(isinstance(side, SimpleFormula) for side in sides) or [
-        len(term.factors) for term in parsed.lhs
-    ] != [1]:
+    two_sided = all(isinstance(side, formulaic.SimpleFormula) for side in sides)
+    if not two_sided or [len(term.factors) for term in parsed.lhs] != [1]:
         raise ValueError(
             'a formula needs one outcome, a tilde and the features, like "y ~ a + b"; got'
             f" {formula!r}"
@@ -141,18 +138,17 @@ def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[
     return left[0], Encoding(right, intercept if len(terms) < len(parsed.rhs) else False)
 
 
-def _outcome(frame: Frame, name: str, rows: Any) -> np.ndarray:
+def _outcome(frame: Frame, name: str, rows: RowChoice) -> np.ndarray:
     """The values as they were, so that predicted labels have the same type."""
     series = frame.series(name)
     values = np.asarray(frame.exactly(name)[rows])
     if values.dtype.kind == "f" and not series.dtype.is_float():
-        return values.astype(
-            bool if series.dtype.is_boolean() else int if series.dtype.is_integer() else float
-        )
+        kind = bool if series.dtype.is_boolean() else int if series.dtype.is_integer() else float
+        return values.astype(kind)
     return values
 
 
-def per_row(frame: Frame, name: str, value: Any) -> Any:
+def per_row(frame: Frame, name: str, value: Column) -> Any:
     """y, the weights, the offset or the cluster: the column that it names, or else itself."""
     if not isinstance(value, str):
         return value
@@ -164,7 +160,7 @@ def per_row(frame: Frame, name: str, value: Any) -> Any:
     return frame[value] if name in ("weights", "offset") else frame.series(value).to_numpy()
 
 
-def _absent(values: Any, n: int) -> np.ndarray:
+def _absent(values: np.ndarray, n: int) -> np.ndarray:
     import pandas as pd
 
     if np.shape(values) != (n,):
@@ -175,7 +171,7 @@ def _absent(values: Any, n: int) -> np.ndarray:
     return pd.isna(np.asarray(values))
 
 
-def _about(encoding: Encoding, outcome: Any, extras: dict[str, Any]) -> ModelInfo:
+def _about(encoding: Encoding, outcome: object, extras: dict[str, Any]) -> ModelInfo:
     offset, weights = extras.get("offset"), extras.get("weights")
     return ModelInfo.of_columns(encoding.names or [], encoding.intercept)._replace(
         outcome=Outcome(outcome if isinstance(outcome, str) and outcome else "y"),

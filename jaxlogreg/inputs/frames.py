@@ -1,23 +1,30 @@
 """The columns of any data frame, as numbers or as categories."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import narwhals as nw
 import numpy as np
 
 from jaxlogreg.guards import alignment
+from jaxlogreg.hints import Data
+from jaxlogreg.inputs.levels import EXACT_FLOATS, level
 from jaxlogreg.output.text import listed
 from jaxlogreg.runtime.workers import parallel
 
-Column = Any
-"""A float64 array with NaN where a value is missing, or a `pandas.Categorical`."""
+if TYPE_CHECKING:
+    import pandas as pd
+
+Values: TypeAlias = "np.ndarray | pd.Categorical"
+"""A column: float64 with NaN where a value is missing, or categories."""
+_PARALLEL_ABOVE = 2**18
+"""Fewer values than this are copied sooner than threads would start."""
 
 
 class Frame:
     """A pandas, polars or pyarrow table, or a dict of columns. pandas loads only for text."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Data) -> None:
         if isinstance(data, Mapping):
             import pandas as pd
 
@@ -25,12 +32,12 @@ class Frame:
             plain: Any = {name: getattr(values, "array", values) for name, values in data.items()}
             data = pd.DataFrame({name: a if np.ndim(a) else [a] for name, a in plain.items()})
         try:
-            self._frame = nw.from_native(data, eager_only=True)
+            self._frame: nw.DataFrame[Any] = nw.from_native(cast(Any, data), eager_only=True)
         except TypeError:
             raise TypeError(f"expected a data frame, not {type(data).__name__}") from None
         self._keys = {str(key): key for key in self._frame.columns}
         self._series: dict[str, nw.Series[Any]] = {}
-        self._read: dict[str, Column] = {}
+        self._read: dict[str, Values] = {}
         self._joined: tuple[list[str] | None, Any] = None, None
         self.names = list(self._keys)
 
@@ -46,17 +53,17 @@ class Frame:
             self._series[name] = self._frame.get_column(self._keys[name])
         return self._series[name]
 
-    def __getitem__(self, name: str) -> Column:
+    def __getitem__(self, name: str) -> Values:
         if name not in self._read:
             self._read[name] = _column(name, self.series(name))
         return self._read[name]
 
-    def exactly(self, name: str) -> Column:
+    def exactly(self, name: str) -> Values:
         """For use as levels: as categories, if float64 would merge its whole numbers."""
         column = self[name]
         if not isinstance(column, np.ndarray) or self.series(name).dtype.is_float():
             return column
-        if not (abs(column) >= 2**53).any():
+        if not (abs(column) >= EXACT_FLOATS).any():
             return column
         return categories(np.array(self.series(name).to_list(), object))
 
@@ -90,27 +97,24 @@ class Frame:
             def fill(j: int) -> None:
                 block[j] = _column(names[j], self.series(names[j]))
 
-            list((parallel if block.size > 2**18 else map)(fill, range(len(names))))
+            list((parallel if block.size > _PARALLEL_ABOVE else map)(fill, range(len(names))))
             self._read |= zip(names, block, strict=True)
             self._joined = names, block.T
         return self._joined[1]
 
 
-def _column(name: str, series: nw.Series[Any]) -> Column:
+def _column(name: str, series: nw.Series[Any]) -> Values:
     dtype = series.dtype
     if dtype.is_numeric() or dtype.is_boolean():
-        return np.asarray(
-            (series if dtype.is_float() else series.cast(nw.Float64)).to_numpy(), float
-        )
+        floats = series if dtype.is_float() else series.cast(nw.Float64)
+        return np.asarray(floats.to_numpy(), float)
     import pandas as pd
 
     # narwhals would turn an Arrow dictionary into its values, and lose the list of levels.
     values = (series.to_native() if series.implementation.is_pyarrow() else series).to_pandas()
     kind = pd.api.types.infer_dtype(values)
-    if (
-        kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
-        or values.isna().all()
-    ):
+    numeric = kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+    if numeric or values.isna().all():
         return np.array(values.astype(object).where(values.notna(), np.nan), float)
     if series.dtype.is_temporal() or kind in ("date", "datetime", "time", "timedelta"):
         raise ValueError(
@@ -118,13 +122,12 @@ def _column(name: str, series: nw.Series[Any]) -> Column:
             " into text"
         )
     # The order of a polars Categorical is an accident of the data; an Enum's or pandas' is chosen.
-    chosen_order = kind == "categorical" and not (
-        series.implementation.is_polars() and series.dtype == nw.Categorical
-    )
+    accidental = series.implementation.is_polars() and dtype == nw.Categorical
+    chosen_order = kind == "categorical" and not accidental
     return categories(values.array if chosen_order else values.astype(object))
 
 
-def categories(values: Any) -> Column:
+def categories(values: Any) -> "pd.Categorical":
     """Categories whose levels are plain numbers or text, sorted unless already in order."""
     import pandas as pd
 
@@ -138,11 +141,5 @@ def categories(values: Any) -> Column:
     return pd.Categorical.from_codes(places[codes], distinct)
 
 
-def level(value: Any) -> int | float | str:
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) or value.is_integer() else value
-    return str(value)
-
-
-def missing(column: Column) -> np.ndarray:
+def missing(column: Values) -> np.ndarray:
     return np.isnan(column) if isinstance(column, np.ndarray) else column.codes < 0
