@@ -20,7 +20,7 @@ from scipy.special import expit
 import jaxlogreg as jlr
 from jaxlogreg import cli
 from jaxlogreg.cli import selection
-from jaxlogreg.tables import sheets
+from jaxlogreg.tables import raw_table
 
 ROOT = Path(__file__).parents[1]
 
@@ -172,7 +172,7 @@ def test_a_troubled_fit_is_a_result(run, data):
 def test_a_large_file_is_streamed_to_the_same_fit(run, monkeypatch, suffix):
     """It is sorted, so the first chunk has one class and one level."""
     monkeypatch.setattr(selection, "STREAM_ABOVE_BYTES", 1000)
-    monkeypatch.setattr(sheets, "CHUNK_BYTES", 100_000)
+    monkeypatch.setattr(raw_table, "CHUNK_BYTES", 100_000)
     random = np.random.default_rng(1)
     big = pd.DataFrame({"a": random.normal(size=6_000), "arm": random.choice(["p", "q"], 6_000)})
     big["y"] = np.where(random.normal(size=6_000) < big["a"], "alive", "dead")

@@ -9,15 +9,16 @@ from test_cli import assert_same, data, oracle, run  # noqa: F401
 
 from jaxlogreg.cli.flags import Roles
 from jaxlogreg.cli.selection import Selection
-from jaxlogreg.tables import binary, sheets
-from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables import raw_table
+from jaxlogreg.tables.formats import parquet
+from jaxlogreg.tables.options import FileOptions
 
 # ruff: noqa: F811
 
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    for module in (sheets, binary):
+    for module in (raw_table, parquet):
         monkeypatch.setattr(module, "CHUNK_BYTES", 500)
 
 
@@ -57,7 +58,7 @@ def test_an_ordered_outcome_keeps_its_order(run, data):
     levels = ["worse", "better", "cured"]
     y = pd.Categorical.from_codes(data["y"], levels, ordered=True)
     data.assign(y=y).sort_values("y").to_parquet("p.parquet", row_group_size=9)
-    frame = Selection(Path("p.parquet"), Reading(), Roles(target="y")).whole()
+    frame = Selection(Path("p.parquet"), FileOptions(), Roles(target="y")).whole()
     assert (list(frame["y"].cat.categories), frame["y"].cat.ordered) == (levels, True)
     assert not frame["arm"].cat.ordered
     found = run("fit p.parquet --target y --features a b --stream --json").json

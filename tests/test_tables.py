@@ -6,6 +6,7 @@ import gzip
 import io
 import re
 from decimal import Decimal
+from itertools import permutations
 
 import numpy as np
 import openpyxl
@@ -17,9 +18,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxlogreg import read_table
-from jaxlogreg.tables import cells, sheets
-from jaxlogreg.tables.options import Reading
-from jaxlogreg.tables.table import Table
+from jaxlogreg.tables import cells, raw_table
+from jaxlogreg.tables.options import FileOptions
+from jaxlogreg.tables.table import TableFile
 
 CLEAN = """\
 größe,city,net pay,y
@@ -140,6 +141,14 @@ def test_a_file_name_is_only_a_name(read, name):
 
 def test_compressed(read):
     assert read(gzip.compress(CLEAN.encode()), "data.csv.gz").to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize(("separator", "inner"), list(permutations(",;|\t", 2)))
+def test_the_separator_is_the_mark_that_is_regular(read, separator, inner, header):
+    rows = [["tags", "a", "y"]] * header
+    rows += [[inner.join("pqrs"[: 2 + row % 3]), f"{row}.5", str(row % 2)] for row in range(12)]
+    assert read("".join(separator.join(row) + "\n" for row in rows)).shape == (12, 3)
 
 
 def test_text_that_holds_other_separators(read):
@@ -364,11 +373,11 @@ def test_empty_rows_and_a_total_far_below_plain_numbers(read):
 
 
 def test_chunks_hold_every_row_once_and_no_footer(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(raw_table, "CHUNK_BYTES", 1)
     path = tmp_path / "long.csv"
     rows = "".join(f"{row};{'x' * 100};0,5\n" for row in range(25_000))
     path.write_text(f"Title\n\nrow;pad;a\n{rows}Total;;12500\n", "utf-16")
-    table = Table(path, Reading())
+    table = TableFile(path, FileOptions())
     table.streamed = True
     chunks = list(table.chunks(["row", "a"]))
     assert len(chunks) > 2
@@ -395,7 +404,7 @@ def test_chunks_hold_every_row_once_and_no_footer(tmp_path, monkeypatch):
 def test_identifiers(tmp_path, name, values, is_identifier):
     path = tmp_path / "data.csv"
     path.write_text(f"{name},z,y\n" + "".join(f"{value},0.5,1\n" for value in values))
-    assert bool(Table(path, Reading()).identifier(name or "x1")) == is_identifier
+    assert bool(TableFile(path, FileOptions()).identifier(name or "x1")) == is_identifier
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from jaxlogreg import read_table
-from jaxlogreg.tables.options import Reading
-from jaxlogreg.tables.table import Table
+from jaxlogreg.tables.options import FileOptions
+from jaxlogreg.tables.table import TableFile
 
 FILTERED = [row for row in range(1, 60) if row % 7 not in (2, 3)]
 AGES = [18, 19, 20, 22, 23, 25, 26, 27, 30, 31, 32, 35, 36, 40, 41, 47]
@@ -18,7 +18,7 @@ AGES = [18, 19, 20, 22, 23, 25, 26, 27, 30, 31, 32, 35, 36, 40, 41, 47]
 def is_identifier(folder, header, values):
     path = folder / "data.csv"
     path.write_text(header + "".join(f"{value},0.5,1\n" for value in values))
-    table = Table(path, Reading())
+    table = TableFile(path, FileOptions())
     return bool(table.identifier(table.names[0]))
 
 
@@ -51,7 +51,7 @@ def test_row_numbers_or_sorted_measures(tmp_path, header, values, expected):
 
 def test_the_index_that_pandas_puts_last_in_parquet(tmp_path):
     pd.DataFrame({"a": 0.5, "y": 1}, index=FILTERED).to_parquet(tmp_path / "data.parquet")
-    assert Table(tmp_path / "data.parquet", Reading()).identifier("x3")
+    assert TableFile(tmp_path / "data.parquet", FileOptions()).identifier("x3")
 
 
 @pytest.mark.parametrize("ordered", [False, True])

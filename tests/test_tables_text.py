@@ -10,9 +10,10 @@ import pyarrow as pa
 import pytest
 
 from jaxlogreg import read_table
-from jaxlogreg.tables import delimited, sheets, splitting
-from jaxlogreg.tables.options import Reading
-from jaxlogreg.tables.table import Table
+from jaxlogreg.tables import raw_table
+from jaxlogreg.tables.formats import delimited, splitting
+from jaxlogreg.tables.options import FileOptions
+from jaxlogreg.tables.table import TableFile
 
 PLAIN = "1.5,plain,0\n"
 
@@ -28,10 +29,10 @@ def save(tmp_path):
 
 @pytest.fixture(params=["whole", "streamed"])
 def read(request, save, monkeypatch):
-    monkeypatch.setattr(sheets, "CHUNK_BYTES", 100_000)
+    monkeypatch.setattr(raw_table, "CHUNK_BYTES", 100_000)
 
     def read(text, **options):
-        table = Table(save(text), Reading(**options))
+        table = TableFile(save(text), FileOptions(**options))
         table.streamed = request.param == "streamed"
         return pa.concat_tables(table.chunks(list(table.columns))).to_pydict()
 
@@ -254,11 +255,11 @@ def test_a_large_last_row_is_still_data(read, text):
 
 
 def test_a_clean_file_is_read_once(save, monkeypatch):
-    opened, open_bytes = [], delimited.arrow_csv.open_bytes
+    opened, open_bytes = [], delimited.open_bytes
     values = np.random.default_rng(0).normal(size=500)
-    table = Table(save("a,k,y\n" + "".join(f"{a},O'Brien,1\n" for a in values)), Reading())
+    table = TableFile(save("a,k,y\n" + "".join(f"{a},O'Brien,1\n" for a in values)), FileOptions())
     monkeypatch.setattr(
-        delimited.arrow_csv, "open_bytes", lambda path: opened.append(path) or open_bytes(path)
+        delimited, "open_bytes", lambda path: opened.append(path) or open_bytes(path)
     )
     list(table.chunks(list(table.columns)))
     assert len(opened) == 1

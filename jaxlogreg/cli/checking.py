@@ -3,21 +3,20 @@
 import importlib
 import runpy
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import jaxlogreg
-from jaxlogreg.cli import terminal
+from jaxlogreg.cli import outputs
 from jaxlogreg.cli.faults import naming_the_line
 from jaxlogreg.cli.flags import Roles
 from jaxlogreg.cli.selection import Selection
-from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.options import FileOptions
 
 
 def run(
-    path: Path, how: Reading, roles: Roles, functions: dict[str, str | None], as_json: bool
+    path: Path, how: FileOptions, roles: Roles, functions: dict[str, str | None], as_json: bool
 ) -> bool:
     """Whether the derivatives are right."""
     if not (functions["gradient"] or functions["hessian"]):
@@ -25,7 +24,6 @@ def run(
     selection = Selection(path, how, roles)
 
     import jax
-    import numpy as np
 
     from jaxlogreg.inputs import convert
 
@@ -41,13 +39,17 @@ def run(
     X, y, about = given.X, given.y, given.about
     extras = {role: getattr(given, role) for role in selection.extras}
     if about.intercept:
-        X = np.column_stack([np.ones(len(X)), X])
-    # What the user's code prints must not mix with the report.
-    with redirect_stdout(sys.stderr), jax.enable_x64(True), _loader() as load:
-        loaded = {role: load(f"--{role}", place) for role, place in functions.items() if place}
-        report = jaxlogreg.check_derivatives(X, y, names=about.names, **loaded, **extras)
+        X = jaxlogreg.add_intercept(X)
+    search_path, namespaces = list(sys.path), dict[str, dict[str, Any]]()
+    try:
+        # What the user's code prints must not mix with the report.
+        with redirect_stdout(sys.stderr), jax.enable_x64(True):
+            loaded = {role: _load(role, at, namespaces) for role, at in functions.items() if at}
+            report = jaxlogreg.check_derivatives(X, y, names=about.names, **loaded, **extras)
+    finally:
+        sys.path[:] = search_path
     if as_json:
-        terminal.print_json(report.to_dict())
+        outputs.print_json(report.to_dict())
         return report.ok
     lines = [
         f"{path}: {len(X):,} rows used, {about.rows_dropped:,} dropped for missing values; "
@@ -55,35 +57,23 @@ def run(
         *(f"Note: left out {name!r}: {why}" for name, why in selection.left_out.items()),
         *(f"Note: {note}" for note in selection.table.notes),
     ]
-    terminal.say("\n".join([*lines, "", str(report)]))
+    outputs.say("\n".join([*lines, "", str(report)]))
     return report.ok
 
 
-@contextmanager
-def _loader() -> Iterator[Callable[[str, str], Any]]:
+def _load(role: str, place: str, namespaces: dict[str, dict[str, Any]]) -> Any:
     """Loads FILE.py:NAME or MODULE:NAME. A file runs once, and can import its neighbours."""
-    namespaces: dict[str, dict[str, Any]] = {}
-
-    def load(flag: str, place: str) -> Any:
-        source, _, name = place.rpartition(":")
-        if not source or not name:
-            raise ValueError(
-                f"{flag} takes a file and a function, such as my.py:grad, not {place!r}"
-            )
-        if source not in namespaces:
-            sys.path.insert(0, str(Path(source).parent.resolve()))
-            try:
-                is_file = source.endswith(".py")
-                found = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
-            except (Exception, SystemExit) as error:
-                raise ValueError(f"cannot load {source}: {type(error).__name__}: {error}") from None
-            namespaces[source] = found
-        if not callable(function := namespaces[source].get(name)):
-            raise ValueError(f"{source} has no function {name!r}")
-        return function
-
-    search_path = list(sys.path)
-    try:
-        yield load
-    finally:
-        sys.path[:] = search_path
+    source, _, name = place.rpartition(":")
+    if not source or not name:
+        raise ValueError(f"--{role} takes a file and a function, such as my.py:grad, not {place!r}")
+    if source not in namespaces:
+        sys.path.insert(0, str(Path(source).parent.resolve()))
+        try:
+            is_file = source.endswith(".py")
+            found = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
+        except (Exception, SystemExit) as error:
+            raise ValueError(f"cannot load {source}: {type(error).__name__}: {error}") from None
+        namespaces[source] = found
+    if not callable(function := namespaces[source].get(name)):
+        raise ValueError(f"{source} has no function {name!r}")
+    return function

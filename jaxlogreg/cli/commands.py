@@ -1,13 +1,14 @@
 """The commands and their options. Nothing heavy is imported here, so that --help is quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import jaxlogreg
-from jaxlogreg.cli.flags import File, Json, Names, Roles, Stream, expand, option, reading, switch
-from jaxlogreg.tables.options import Reading
+from jaxlogreg.cli import flags
+from jaxlogreg.cli.flags import File, FitSettings, Json, Outputs, Roles, Stream, expand, flag
+from jaxlogreg.tables.options import FileOptions
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,7 +17,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _MORE_FEATURES = {"allow_extra_args": True}
-_FIT, _OUT = "Fitting", "Output"
 
 
 def _print_version(asked: bool) -> None:
@@ -43,72 +43,36 @@ def _take_extra_features(context: typer.Context, roles: Roles) -> None:
 
 
 @app.command(context_settings=_MORE_FEATURES)
-@expand("how", reading)
+@expand("how", flags.file_options)
+@expand("outputs", Outputs)
+@expand("settings", FitSettings)
 @expand("roles", Roles)
 def fit(
     context: typer.Context,
     file: File,
     roles: Roles,
-    *,
-    by: Annotated[Names, option("Fit one model for each group.", _FIT, "COL,...")] = None,
-    l2: Annotated[float, option("Add ½ l2 Σθ² to the mean loss.", _FIT)] = 0.0,
-    firth: Annotated[bool, switch("--firth", "Finite estimates even if separated.", _FIT)] = False,
-    cov: Annotated[Literal["classical", "robust"], option("Standard errors.", _FIT)] = "classical",
-    weight_kind: Annotated[
-        Literal["counts", "sampling"] | None, option("What --weights holds.", _FIT)
-    ] = None,
-    cluster: Annotated[str | None, option("Cluster the errors by this.", _FIT, "COL")] = None,
-    solver: Annotated[Literal["newton", "gradient_descent"], option("", _FIT)] = "newton",
-    learning_rate: Annotated[float | None, option("Descent's fixed step.", _FIT)] = None,
-    derivatives: Annotated[Literal["rowwise", "full", "analytic"], option("", _FIT)] = "rowwise",
-    max_iter: Annotated[int | None, option("The most steps to take.", _FIT)] = None,
-    tol: Annotated[float | None, option("Stop once no logit moves by more.", _FIT)] = None,
-    dtype: Annotated[Literal["float64", "float32"], option("", _FIT)] = "float64",
-    device: Annotated[Literal["cpu", "gpu"] | None, option("", _FIT)] = None,
-    stream: Stream = None,
-    as_json: Json = False,
-    level: Annotated[float, option("Of the confidence intervals.", _OUT)] = 0.95,
-    save: Annotated[Path | None, option("Save the model, for predict.", _OUT, "MODEL.json")] = None,
-    out: Annotated[Path | None, option("Write the coefficients as CSV.", _OUT, "FILE")] = None,
-    plot: Annotated[Path | None, option("Draw the fit: .png, .svg or .pdf.", _OUT, "FILE")] = None,
-    plot_kind: Annotated[
-        Literal["boundary", "coefficients", "roc"] | None,
-        option("By default the boundary, if there are two numeric features.", _OUT),
-    ] = None,
-    how: Reading,
+    settings: FitSettings,
+    outputs: Outputs,
+    how: FileOptions,
 ) -> None:
     """Fit a model to a file."""
     from jaxlogreg.cli import fitting
 
     _take_extra_features(context, roles)
-    options = {
-        "l2": l2,
-        "firth": firth,
-        "cov": cov,
-        "weight_kind": weight_kind,
-        "solver": solver,
-        "learning_rate": learning_rate,
-        "derivatives": derivatives,
-        "max_iter": max_iter,
-        "tol": tol,
-        "dtype": dtype,
-        "device": device,
-    }
-    outputs = fitting.Outputs(as_json, level, save, out, plot, plot_kind)
-    fitting.run(file, how, roles, by or [], cluster, options, stream, outputs)
+    fitting.run(file, how, roles, settings, outputs)
 
 
 @app.command()
-@expand("how", reading)
+@expand("how", flags.file_options)
 def predict(
     model: Annotated[Path, typer.Argument(help="A model saved by fit --save.")],
     file: File,
     *,
-    out: Annotated[Path | None, option("Write here, not to standard output.", None, "FILE")] = None,
-    threshold: Annotated[float, option("Predict the event from this probability up.")] = 0.5,
-    offset: Annotated[str | None, option("By default, the one used to fit.", None, "COL")] = None,
+    out: Annotated[Path | None, flag("Write here, not to standard output.", None, "FILE")] = None,
+    threshold: Annotated[float, flag("Predict the event from this probability up.")] = 0.5,
+    offset: Annotated[str | None, flag("By default, the one used to fit.", None, "COL")] = None,
     stream: Stream = None,
-    how: Reading,
+    how: FileOptions,
 ) -> None:
     """Write a file's rows as CSV, each with its probability and predicted outcome."""
     from jaxlogreg.cli import predicting
@@ -117,18 +81,18 @@ def predict(
 
 
 @app.command(context_settings=_MORE_FEATURES)
-@expand("how", reading)
+@expand("how", flags.file_options)
 @expand("roles", Roles)
 def check(
     context: typer.Context,
     file: File,
     roles: Roles,
     *,
-    gradient: Annotated[str | None, option("A function (theta, X, y).", None, "my.py:grad")] = None,
-    hessian: Annotated[str | None, option("Likewise.", None, "my.py:hess")] = None,
-    cost: Annotated[str | None, option("By default, the mean loss.", None, "my.py:cost")] = None,
+    gradient: Annotated[str | None, flag("A function (theta, X, y).", None, "my.py:grad")] = None,
+    hessian: Annotated[str | None, flag("Likewise.", None, "my.py:hess")] = None,
+    cost: Annotated[str | None, flag("By default, the mean loss.", None, "my.py:cost")] = None,
     as_json: Json = False,
-    how: Reading,
+    how: FileOptions,
 ) -> None:
     """Compare hand-written derivatives with autodiff. Exits with 1 on a mismatch."""
     from jaxlogreg.cli import checking
@@ -141,8 +105,8 @@ def check(
 
 @app.command()
 def demo(
-    out: Annotated[Path, option("Where to save the plots.", None, "DIR")] = Path("jaxlogreg-demo"),
-    course_data: Annotated[Path | None, option("Holds ex4x.dat and ex4y.dat.", None, "DIR")] = None,
+    out: Annotated[Path, flag("Where to save the plots.", None, "DIR")] = Path("jaxlogreg-demo"),
+    course_data: Annotated[Path | None, flag("Holds ex4x.dat and ex4y.dat.", None, "DIR")] = None,
 ) -> None:
     """Run the admissions and iris exercises, and save their plots."""
     from jaxlogreg.cli.demo import run

@@ -2,17 +2,15 @@
 
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.special import expit
 
 import jaxlogreg as jlr
 from jaxlogreg import datasets, plots
-from jaxlogreg.output.files import write_atomically
+from jaxlogreg.cli.outputs import picture
 from jaxlogreg.output.text import printable
 from jaxlogreg.results import summary
 
@@ -25,8 +23,6 @@ IRIS_DESCENT: dict[str, Any] = {
 
 _SPLITS, _BATCH = 200, 10_000
 
-Save = Callable[..., None]
-
 
 def run(out: Path, course_data: Path | None = None) -> None:
     """Print the results, and save the plots in `out`."""
@@ -34,18 +30,11 @@ def run(out: Path, course_data: Path | None = None) -> None:
     origin = "80 simulated students" if course_data is None else "the course's students"
     out.mkdir(parents=True, exist_ok=True)
 
-    def save(name: str, title: str, plot: Callable[..., Any], *args: Any, **options: Any) -> None:
-        figure = Figure(layout="constrained")
-        plot(*args, ax=figure.subplots(), **options)
-        figure.suptitle(title)
-        with write_atomically(out / f"{name}.png") as temporary:
-            figure.savefig(temporary, dpi=110)
-
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jlr.FitWarning)  # the statuses are printed instead
-        newton = _admissions(X, y, origin, save)
-        _faulty_hessian(X, y, newton, origin, save)
-        _iris(save)
+        newton = _admissions(X, y, origin, out)
+        _faulty_hessian(X, y, newton, origin, out)
+        _iris(out)
         _batch()
     print(f"\nThe plots are in {printable(out)}")
 
@@ -55,15 +44,13 @@ def refused(fit: jlr.Fit) -> float:
     return 100 * (1 - fit.predict_proba([[20, 80]])[0])
 
 
-def _admissions(X: np.ndarray, y: np.ndarray, origin: str, save: Save) -> jlr.Fit:
+def _admissions(X: np.ndarray, y: np.ndarray, origin: str, out: Path) -> jlr.Fit:
     print(f"Admissions by Newton's method ({origin})")
     fit = jlr.fit(X, y, history=True)
     assert fit.history is not None
     flat = np.argmax(fit.history.cost - fit.cost < 1e-12)
-    print(
-        f"  {fit.status} after {fit.n_iter} steps; J is within 1e-12 of {fit.cost:.12f} after"
-        f" {flat}"
-    )
+    steps = f"{fit.status} after {fit.n_iter} steps"
+    print(f"  {steps}; J is within 1e-12 of {fit.cost:.12f} after {flat}")
     print(f"  theta = {np.array2string(fit.coef, precision=6)}")
     print(f"  P(refused | scores 20, 80) = {refused(fit):.2f} %")
     print("  largest relative difference from the autodiff coefficients:")
@@ -74,19 +61,12 @@ def _admissions(X: np.ndarray, y: np.ndarray, origin: str, save: Save) -> jlr.Fi
     }
     for name, options in others.items():
         other = jlr.fit(X, y, **options)
-        print(
-            f"    {name:24} {abs(other.coef / fit.coef - 1).max():.0e} after {other.n_iter} steps"
-        )
-    save(
-        "admissions_boundary",
-        f"Admissions ({origin})",
-        plots.decision_boundary,
-        fit,
-        X,
-        y,
-        labels=["exam 1", "exam 2"],
-    )
-    save("admissions_cost", f"Newton's method ({origin})", plots.cost_history, fit)
+        difference = abs(other.coef / fit.coef - 1).max()
+        print(f"    {name:24} {difference:.0e} after {other.n_iter} steps")
+    with picture(out / "admissions_boundary.png", title=f"Admissions ({origin})") as ax:
+        plots.decision_boundary(fit, X, y, ax, labels=["exam 1", "exam 2"])
+    with picture(out / "admissions_cost.png", title=f"Newton's method ({origin})") as ax:
+        plots.cost_history(fit, ax)
     return fit
 
 
@@ -100,7 +80,7 @@ def faulty_hessian(theta: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarra
     return X.T @ X * h * (1 - h) / len(y)
 
 
-def _faulty_hessian(X: np.ndarray, y: np.ndarray, newton: jlr.Fit, origin: str, save: Save) -> None:
+def _faulty_hessian(X: np.ndarray, y: np.ndarray, newton: jlr.Fit, origin: str, out: Path) -> None:
     print(f"\nA faulty hand-written Hessian ({origin})")
     report = jlr.check_derivatives(
         jlr.add_intercept(X), y, gradient=gradient, hessian=faulty_hessian
@@ -113,12 +93,8 @@ def _faulty_hessian(X: np.ndarray, y: np.ndarray, newton: jlr.Fit, origin: str, 
         f"  Ten full steps with it give P(refused) = {refused(faulty):.5f} %, and the status"
         f" {faulty.status}"
     )
-    save(
-        "faulty_hessian",
-        f"Newton's path ({origin})",
-        plots.cost_history,
-        {"autodiff": newton, "faulty Hessian": faulty},
-    )
+    with picture(out / "faulty_hessian.png", title=f"Newton's path ({origin})") as ax:
+        plots.cost_history({"autodiff": newton, "faulty Hessian": faulty}, ax)
 
 
 def training_masks(y: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
@@ -126,9 +102,8 @@ def training_masks(y: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
     masks = np.zeros((count, len(y)), bool)
     random = np.random.default_rng(seed)
     for rows in (y == 0, y == 1):
-        masks[:, rows] = random.permuted(
-            np.tile(np.arange(rows.sum()) < round(0.7 * rows.sum()), (count, 1)), axis=1
-        )
+        training = np.arange(rows.sum()) < round(0.7 * rows.sum())
+        masks[:, rows] = random.permuted(np.tile(training, (count, 1)), axis=1)
     return masks
 
 
@@ -138,7 +113,7 @@ def split_accuracies(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> np.ndar
     return right.mean(1, where=~masks)
 
 
-def _iris(save: Save) -> None:
+def _iris(out: Path) -> None:
     print("\nIris by gradient descent (setosa = 1, versicolor = 0; 600 steps of 0.01)")
     X, y = datasets.iris()
     masks = training_masks(y, _SPLITS)
@@ -151,26 +126,18 @@ def _iris(save: Save) -> None:
         print(f"            true {label}    {zeros:11}  {ones:11}")
     print(f"  test accuracy on this 70:30 split: {counts.trace() / counts.sum():.1%}")
     accuracy = split_accuracies(X, y, masks)
-    print(
-        f"  over {_SPLITS} splits: mean {accuracy.mean():.1%}, range {accuracy.min():.1%} to"
-        f" {accuracy.max():.1%}"
-    )
+    extremes = f"{accuracy.min():.1%} to {accuracy.max():.1%}"
+    print(f"  over {_SPLITS} splits: mean {accuracy.mean():.1%}, range {extremes}")
+    status = jlr.fit(X, y).status
     firth = np.array2string(jlr.fit(X, y, firth=True).coef, precision=3)
-    print(
-        f"  J has no minimum here: Newton says {jlr.fit(X, y).status}, and Firth's fit is {firth}"
-    )
+    print(f"  J has no minimum here: Newton says {status}, and Firth's fit is {firth}")
     labels = ["petal length (cm)", "petal width (cm)"]
-    save(
-        "iris_descent",
-        "The boundary during descent",
-        plots.boundary_path,
-        fit,
-        X[train],
-        y[train],
-        labels=labels,
-    )
-    save("iris_cost", "Gradient descent on iris", plots.cost_history, fit)
-    save("iris_confusion", "Iris test rows", plots.confusion_matrix, fit, X[test], y[test])
+    with picture(out / "iris_descent.png", title="The boundary during descent") as ax:
+        plots.boundary_path(fit, X[train], y[train], ax, labels=labels)
+    with picture(out / "iris_cost.png", title="Gradient descent on iris") as ax:
+        plots.cost_history(fit, ax)
+    with picture(out / "iris_confusion.png", title="Iris test rows") as ax:
+        plots.confusion_matrix(fit, X[test], y[test], ax)
 
 
 def _batch() -> None:
@@ -182,11 +149,6 @@ def _batch() -> None:
         began = time.perf_counter()
         fits = jlr.fit_many(X, y)
         seconds.append(time.perf_counter() - began)
-    print(
-        f"\n{_BATCH:,} fits of 80 simulated rows on {fits.about.device}:"
-        f" {summary.counts(fits.status)}"
-    )
-    print(
-        f"  {seconds[1] * 1e3:.0f} ms, after a first call of {seconds[0]:.2f} s that includes"
-        " compilation"
-    )
+    statuses, (first, second) = summary.counts(fits.status), seconds
+    print(f"\n{_BATCH:,} fits of 80 simulated rows on {fits.about.device}: {statuses}")
+    print(f"  {second * 1e3:.0f} ms, after a first call of {first:.2f} s that includes compilation")

@@ -1,12 +1,16 @@
-"""Files that a command writes: never over an input, and with text that stays text."""
+"""What a command prints and writes: never over an input, and with text that stays text."""
 
 import csv
 import io
+import json
+import math
 import os
 import sys
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,8 +19,47 @@ import pyarrow.csv
 from jaxlogreg.output.files import write_atomically
 from jaxlogreg.output.text import printable
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BATCH_ROWS = 100_000  # written at one time, which bounds the memory for their text
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[-+]?[$€£]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?%?\s*$|^\s*-\.[0-9]+\s*$"
+
+
+def say(text: str, aside: bool = False) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr if aside else sys.stdout)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(_strict(value), allow_nan=False))
+
+
+def _strict(value: object) -> object:
+    """JSON has no NaN or infinity, so they become null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+@contextmanager
+def picture(path: Path, dpi: int = 110, title: str = "") -> Iterator["Axes"]:
+    """Axes to draw on, which are then saved."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    yield figure.subplots()
+    if title:
+        figure.suptitle(title)
+    # matplotlib warns of each letter in a user's names that its font lacks.
+    with write_atomically(path) as temporary, warnings.catch_warnings(action="ignore"):
+        figure.savefig(temporary, dpi=dpi)
 
 
 def check_paths(inputs: Iterable[Path | None], outputs: dict[str, Path | None]) -> None:
@@ -56,7 +99,7 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], terminal: bool) -> None:
             names = _inert(pa.array(table.column_names), terminal).to_pylist()
             csv.writer(header, lineterminator="\n").writerow(names)
             file.write(header.getvalue().encode())
-        for batch in table.to_batches(100_000):
+        for batch in table.to_batches(_BATCH_ROWS):
             rows = pa.table([_inert(column, terminal) for column in batch], table.column_names)
             try:
                 file.write(_encoded(rows, "none"))
@@ -75,7 +118,9 @@ def _inert(column: pa.Array, terminal: bool) -> pa.Array:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     if pa.types.is_floating(column.type):
         return pc.if_else(pc.is_nan(column), None, column)
-    if pa.types.is_nested(column.type) or "binary" in str(column.type) or terminal:
+    is_a = pa.types
+    not_text = is_a.is_nested, is_a.is_binary, is_a.is_large_binary, is_a.is_fixed_size_binary
+    if terminal or any(test(column.type) for test in (*not_text, is_a.is_binary_view)):
         texts = [value if value is None else printable(value) for value in column.to_pylist()]
         column = pa.array(texts, pa.string())
     column = column.cast(pa.string())

@@ -8,25 +8,24 @@ import numpy as np
 import pyarrow as pa
 
 import jaxlogreg
-from jaxlogreg.cli import terminal
-from jaxlogreg.cli.outputs import check_paths, write_csv
+from jaxlogreg.cli.outputs import check_paths, say, write_csv
 from jaxlogreg.cli.selection import for_model, open_table
 from jaxlogreg.tables import cells
-from jaxlogreg.tables.columns import Column
-from jaxlogreg.tables.options import Reading
-from jaxlogreg.tables.table import Table
+from jaxlogreg.tables.columns import ColumnType
+from jaxlogreg.tables.options import FileOptions
+from jaxlogreg.tables.table import TableFile
 
 if TYPE_CHECKING:
     from jaxlogreg.results.fits import Fit
 
 _ADDED = ("probability", "predicted")
-_MOST_DOUBTS = 5
+_MOST_DOUBTS = 5  # each chunk of a streamed file may bring its own
 
 
 def run(
     model: Path,
     path: Path,
-    how: Reading,
+    how: FileOptions,
     out: Path | None,
     threshold: float,
     offset: str | None,
@@ -62,12 +61,9 @@ def run(
             start, incomplete = start + len(raw), incomplete + unknown.sum()
             labels = pa.array([None if x is None else str(x) for x in fit.about.outcome.labels])
             chosen = pa.array((probability >= threshold).astype(np.int8), mask=unknown)
-            echoed = {
-                _apart(name, table): raw[name] for name in table.names if name in table.columns
-            }
-            yield pa.table(
-                echoed | dict(zip(_ADDED, (probability, labels.take(chosen)), strict=True))
-            )
+            echoed = {_apart(n, table): raw[n] for n in table.names if n in table.columns}
+            added = dict(zip(_ADDED, (probability, labels.take(chosen)), strict=True))
+            yield pa.table(echoed | added)
         if unreadable:
             raise ValueError(next(iter(doubts)))
 
@@ -78,24 +74,25 @@ def run(
         notes.append(f"{incomplete:,} rows have {cause}no probability")
     notes += list(doubts)[:_MOST_DOUBTS]
     for note in notes:
-        terminal.say(f"Note: {note}", aside=True)
+        say(f"Note: {note}", aside=True)
 
 
-def _expect_types(fit: "Fit", table: Table, sources: dict[str, str], offset: str | None) -> None:
+def _expect_types(
+    fit: "Fit", table: TableFile, sources: dict[str, str], offset: str | None
+) -> None:
     """The model, not the look of a few new cells, says which columns are levels or numbers."""
     encoding = fit.about.encoding
     numeric = [offset, *(() if encoding else sources)]
-    for factor in encoding.factors if encoding else ():
-        levels = encoding.levels.get(factor.text, []) if encoding else []
-        direct = not factor.computed or (
-            factor.text.startswith("C(") and "where(" not in factor.text
-        )
+    factors, known_levels = (encoding.factors, encoding.levels) if encoding else ([], {})
+    for factor in factors:
+        text, levels = factor.text, known_levels.get(factor.text, [])
+        direct = not factor.computed or (text.startswith("C(") and "where(" not in text)
         if direct and levels and isinstance(levels[0], str):
             source = sources[factor.columns[0]]
-            keep_case = table.how.keep_case or len(set(map(cells.level_key, levels))) < len(levels)
-            table.columns[source] = Column(source, "text", sample=levels, keep_case=keep_case)
-            real = {*cells.MISSING, *cells.DASHES} & set(levels)
-            table.columns[source].not_missing = real
+            keep_case = table.how.keep_case or len(set(map(cells.cell_key, levels))) < len(levels)
+            column = ColumnType(source, "text", sample=levels, keep_case=keep_case)
+            column.not_missing = {*cells.MISSING, *cells.DASHES} & set(levels)
+            table.columns[source] = column
         elif direct:
             numeric += factor.columns[:1]
     for name in filter(None, numeric):
@@ -117,7 +114,7 @@ def _arguments(
     return np.reshape(list(map(numbers, names)), (len(names), rows)).T, known
 
 
-def _apart(name: str, table: Table) -> str:
+def _apart(name: str, table: TableFile) -> str:
     """An input column's name, kept clear of the added ones."""
     own = name
     while own in _ADDED or (own != name and own in table.names):

@@ -1,19 +1,22 @@
-"""A fit and the decisions behind it, as text or as JSON."""
+"""A fit and the decisions behind it, as text, as JSON or as a plot."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import jaxlogreg
-from jaxlogreg.cli import terminal
+from jaxlogreg.cli import outputs
+from jaxlogreg.cli.flags import Outputs
 from jaxlogreg.cli.selection import Selection
 from jaxlogreg.output.text import printable, table
 from jaxlogreg.tables.columns import describe
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from jaxlogreg.results.fits import Fit, Fits
 
-_MOST_GROUPS = 50
+_MOST_GROUPS = 50  # about a screenful
 _FIELDS = ["coef", "stderr", "z", "p_values", "n_iter", "n_obs", "n_clusters", "weight_kind"]
 _FIELDS += ["loglik", "deviance", "null_deviance", "aic", "bic"]
 
@@ -34,10 +37,10 @@ def print_text(
         body = str(fit.summary(level))
     else:
         body = f"{fit.summary()}\n\n{_by_group(fit)}"
-    terminal.say("\n".join([*map(printable, lines), "", terminal.with_flags(body)]))
+    outputs.say("\n".join([*map(printable, lines), "", body]))
     for warning in warnings:
-        if " ".join(warning.split()) not in " ".join(body.split()):
-            terminal.say(f"Warning: {terminal.with_flags(warning)}", aside=True)
+        if "".join(warning.split()) not in "".join(body.split()):  # the summary has it, wrapped
+            outputs.say(f"Warning: {warning}", aside=True)
 
 
 def print_json(
@@ -48,7 +51,7 @@ def print_json(
         head: dict[str, Any] = {"status": fit.status.name}
     else:
         head = {"status": _statuses(fit), "groups": _groups(fit)}
-    terminal.print_json(
+    outputs.print_json(
         head
         | {"names": fit.names}
         | {field: getattr(fit, field) for field in _FIELDS}
@@ -61,9 +64,29 @@ def print_json(
             "columns": _column_types(fit, selection),
             "left_out": selection.left_out,
             "notes": list(selection.table.notes),
-            "warnings": list(map(terminal.with_flags, warnings)),
+            "warnings": warnings,
         }
     )
+
+
+def draw(fit: "Fit | Fits", selection: Selection, data: Any, asked: Outputs, ax: "Axes") -> None:
+    """`data` is None if the file was streamed."""
+    from jaxlogreg import plots
+    from jaxlogreg.inputs.formulas import from_formula
+
+    about, kind = fit.about, asked.plot_kind
+    flat = about.encoding and about.encoding.plain and len(about.features) == 2
+    flat = flat and not about.has_offset
+    if kind == "boundary" and not flat:
+        raise ValueError("the boundary can be drawn only for two numeric features and no offset")
+    kind = kind or ("boundary" if flat else "coefficients")
+    if data is None or kind == "coefficients" or not isinstance(fit, jaxlogreg.Fit):
+        plots.coefficients(fit, ax, level=asked.level)
+        return
+    # The formula computes the outcome, and drops rows that the plots cannot know to be incomplete.
+    used = from_formula(selection.model, data, selection.extras, about.intercept)
+    rows = data if used.kept is None else data.take(np.flatnonzero(used.kept))
+    (plots.roc if kind == "roc" else plots.decision_boundary)(fit, rows, used.y, ax)
 
 
 def _column_types(fit: "Fit | Fits", selection: Selection) -> dict[str, str]:
@@ -99,17 +122,11 @@ def _groups(fits: "Fits") -> list[dict[str, Any]]:
 def _by_group(fits: "Fits") -> str:
     shown = fits[:_MOST_GROUPS]
     keys = [", ".join(map(str, group.values())) for group in _groups(shown)]
-    rows = [
-        [
-            key,
-            status,
-            f"{n:,.12g}",
-            *(f"{c:.6g} ± {s:.3g}" for c, s in np.transpose([coef, stderr])),
-        ]
-        for key, status, n, coef, stderr in zip(
-            keys, _statuses(shown), shown.n_obs, shown.coef, shown.stderr, strict=True
-        )
-    ]
+    rows = []
+    for at, (key, status) in enumerate(zip(keys, _statuses(shown), strict=True)):
+        pairs = zip(shown.coef[at], shown.stderr[at], strict=True)
+        estimates = (f"{coef:.6g} ± {stderr:.3g}" for coef, stderr in pairs)
+        rows.append([key, status, f"{shown.n_obs[at]:,.12g}", *estimates])
     text = table([", ".join(_groups(shown)[0]), "status", "n", *fits.names], rows)
     more = len(fits) - len(shown)
     return text + (f"\n… and {more:,} more groups: use --out or --json for all." if more else "")

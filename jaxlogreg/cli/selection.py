@@ -2,39 +2,46 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jaxlogreg.cli.flags import Roles
-from jaxlogreg.cli.startup import importing_jax
 from jaxlogreg.guards import limits
+from jaxlogreg.hints import DataFrame
 from jaxlogreg.output.text import counted, listed
-from jaxlogreg.tables import columns, conversion, dates
-from jaxlogreg.tables.levels import coded
-from jaxlogreg.tables.options import Reading
-from jaxlogreg.tables.table import Table
+from jaxlogreg.tables import conversion
+from jaxlogreg.tables.columns import ColumnType
+from jaxlogreg.tables.identifiers import RUNNING_NUMBER
+from jaxlogreg.tables.options import FileOptions
+from jaxlogreg.tables.table import TableFile
 
-STREAM_ABOVE_BYTES = 2**30
+STREAM_ABOVE_BYTES = 2**30  # a fit in memory takes a few times the file's size
+_MICROSECONDS_A_DAY = 86_400e6
 _MOST_COLUMNS_BLAMED = 5
 _NOT_FEATURES = {"empty": "no values", "date": "dates", "unusable": "not numbers or text"}
 
 
 def open_table(
-    path: Path, how: Reading, wanted: Sequence[str], stream: bool | None, verbatim: bool = False
-) -> Table:
-    """The file, read or surveyed."""
-    with importing_jax():
-        table = Table(path, how, wanted, verbatim)
-        table.streamed = table.sheet.size > STREAM_ABOVE_BYTES if stream is None else stream
+    path: Path, how: FileOptions, wanted: Sequence[str], stream: bool | None, verbatim: bool = False
+) -> TableFile:
+    """The file, read or surveyed. Arrow reads without the GIL, so slow imports run meanwhile."""
+    with ThreadPoolExecutor(1) as pool:
+        imported = pool.map(import_module, ["pandas", "jaxlogreg.fitting.single"])
+        table = TableFile(path, how, wanted, verbatim)
+        table.streamed = table.raw.size > STREAM_ABOVE_BYTES if stream is None else stream
         table.how = replace(how, categorical=find_all(table, how.categorical))
         table.columns  # noqa: B018
+    list(imported)  # raises any error of theirs
     return table
 
 
-def find_all(table: Table, given: Sequence[str] | None) -> list[str]:
+def find_all(table: TableFile, given: Sequence[str] | None) -> list[str]:
     """Commas separate names, unless a column's name has them."""
     names = []
     for text in given or ():
@@ -46,7 +53,11 @@ def find_all(table: Table, given: Sequence[str] | None) -> list[str]:
 
 
 def for_model(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    return dates.as_days(values) if pa.types.is_temporal(values.type) else values
+    """Dates become days since 1970."""
+    if not pa.types.is_temporal(values.type):
+        return values
+    micros = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+    return pc.divide(micros.cast(pa.float64(), safe=False), _MICROSECONDS_A_DAY)
 
 
 def is_categorical(type: pa.DataType) -> bool:
@@ -54,8 +65,8 @@ def is_categorical(type: pa.DataType) -> bool:
     return pa.types.is_string(type) or pa.types.is_dictionary(type)
 
 
-def as_frame(data: pa.Table, levels: dict[str, list[Any]] | None = None) -> Any:
-    """Text becomes pandas' categories, which keep their order. Numbers alone need no pandas.
+def as_frame(data: pa.Table, levels: dict[str, list[Any]] | None = None) -> DataFrame:
+    """Text becomes pandas' categories, which keep their order. Numbers alone are not copied.
 
     `levels` are those of the whole file, if these rows are only a chunk of it.
     """
@@ -66,7 +77,7 @@ def as_frame(data: pa.Table, levels: dict[str, list[Any]] | None = None) -> Any:
         if pa.types.is_string(values.type):
             values = conversion.categories(values, levels.get(name))
         elif name in levels:
-            values = coded(values, levels[name], values.type.ordered)
+            values = conversion.coded(values, levels[name], values.type.ordered)
         data = data.set_column(data.column_names.index(name), name, values)
     return conversion.to_pandas(data, split_blocks=True) if names else data
 
@@ -77,7 +88,7 @@ class Selection:
     def __init__(
         self,
         path: Path,
-        how: Reading,
+        how: FileOptions,
         roles: Roles,
         by: Sequence[str] = (),
         cluster: str | None = None,
@@ -95,7 +106,6 @@ class Selection:
         self.labels = self._read_labels(roles.labels, roles.target) if roles.labels else None
 
         others = [*reserved, *find_all(table, roles.exclude)]
-        self.formula = roles.formula
         self.model: Any = roles.formula
         if roles.formula:
             named = self._of_formula(roles.formula, others)
@@ -113,7 +123,7 @@ class Selection:
         labelled = self.labels.column_names if self.labels else []
         self.sources = {name: table.find(name) for name in named + reserved if name not in labelled}
         """Each name that the model uses, and the file's spelling of it."""
-        self._fit_for_roles(named)
+        self._type_for_roles(named)
 
     def chunks(self) -> Iterator[pa.Table]:
         """Text as strings, declared categories as dictionaries, dates as days unless they group."""
@@ -123,7 +133,8 @@ class Selection:
             chunk = {name: for_model(typed[source]) for name, source in self.sources.items()}
             for name in self.by:
                 if pa.types.is_temporal(typed[name].type):
-                    chunk[name] = dates.as_text(typed[name])
+                    text = typed[name].cast(pa.string())
+                    chunk[name] = pc.replace_substring_regex(text, r"( 00:00:00)?\.0+Z?$", "")
             if self.labels:
                 chunk[self.labels.column_names[0]] = self.labels[0][start : start + len(typed)]
             start += len(typed)
@@ -141,15 +152,14 @@ class Selection:
         (data,) = self.chunks()
         return as_frame(data)
 
-    def table_of(self, name: str) -> Table:
+    def table_of(self, name: str) -> TableFile:
         """The file that a column of the model comes from."""
-        return (
-            self._labels_table if self.labels and name in self.labels.column_names else self.table
-        )
+        labelled = self.labels and name in self.labels.column_names
+        return self._labels_table if labelled else self.table
 
     def _read_labels(self, path: Path, target: str | None) -> pa.Table:
         how = replace(self.table.how, categorical=(), sheet=None, separator=None, skip=0)
-        self._labels_table = table = Table(path, how, [target] if target else [])
+        self._labels_table = table = TableFile(path, how, [target] if target else [])
         names = [table.find(target)] if target else list(table.columns)
         if len(names) > 1:
             names = [name for name in names if not table.identifier(name)]
@@ -173,7 +183,7 @@ class Selection:
                 kind = self.table.columns[name].kind
                 if why := _NOT_FEATURES.get(kind) or self.table.identifier(name):
                     self.left_out[name] = why
-        if len(candidates) == 1 and self.left_out.get(candidates[0]) == "a running number":
+        if len(candidates) == 1 and self.left_out.get(candidates[0]) == RUNNING_NUMBER:
             del self.left_out[candidates[0]]
         return [name for name in candidates if name not in self.left_out]
 
@@ -191,7 +201,7 @@ class Selection:
         self.left_out = {n: why for n, why in self.left_out.items() if n not in encoding.columns}
         return [*outcome.columns, *encoding.columns]
 
-    def _fit_for_roles(self, named: list[str]) -> None:
+    def _type_for_roles(self, named: list[str]) -> None:
         table = self.table
         for name in self.sources.values():
             if name not in table.columns or table.columns[name].kind == "empty":
@@ -200,7 +210,7 @@ class Selection:
             if role != "cluster":
                 table.expect_numbers(name)
             elif name not in named:
-                table.columns[name] = columns.Column(name, "text", keep_case=True)
+                table.columns[name] = ColumnType(name, "text", keep_case=True)
 
 
 def _blame(missing: Counter[str]) -> str:

@@ -80,7 +80,7 @@ def from_formula(
     else:
         outcome = Factor(formula[0])
         encoding = Encoding.of_columns(list(dict.fromkeys(formula[1])), intercept)
-    refuse_outcome_as_feature(outcome, encoding.factors)
+    refuse_outcome_as_feature(outcome.text, [factor.text for factor in encoding.factors])
     alignment.check_rows({"the data frame": data} | extras)
     extras_given = {name: per_row(frame, name, value) for name, value in extras.items()}
     kept = encoding.complete_rows(frame)
@@ -103,9 +103,9 @@ def from_formula(
     return Framed(X, y, values, about, None if kept.all() else kept, event)
 
 
-def refuse_outcome_as_feature(outcome: Factor, factors: list[Factor]) -> None:
-    if outcome in factors:
-        raise ValueError(f"{outcome.text!r} is the outcome, so it cannot be a feature too")
+def refuse_outcome_as_feature(outcome: str, features: list[str]) -> None:
+    if outcome in features:
+        raise ValueError(f"{outcome!r} is the outcome, so it cannot be a feature too")
 
 
 def parse_formula(formula: str, available: list[str], intercept: bool) -> tuple[Factor, Encoding]:

@@ -1,16 +1,15 @@
 """Reads the tables that people really save, or says what is in doubt.
 
-`delimited` and `binary` split a file into cells. Text goes through `arrow_csv`, which is fast, or
-else through `splitting`, which takes any quoting and counts lines. The rest is the same for every
-format: `header` and `sheets` tell data from what surrounds it, `columns` judges each column's type
-from a sample, and `conversion` holds every cell to that type.
+A reader in `formats` splits a file into cells. The rest is the same for every format: `header` and
+`raw_table` tell data from what surrounds it, `columns` judges each column's type from a sample,
+`conversion` holds every cell to that type, and `table` ties these together.
 """
 
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.options import FileOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,9 +52,9 @@ def read_table(
         keep_case: levels that differ only in letter case stay apart.
     """
     from jaxlogreg.tables.conversion import categories, to_pandas
-    from jaxlogreg.tables.table import Table
+    from jaxlogreg.tables.table import TableFile
 
-    how = Reading(
+    how = FileOptions(
         separator=separator,
         decimal=decimal,
         encoding=encoding,
@@ -69,7 +68,7 @@ def read_table(
         keep_case=keep_case,
     )
     wanted = [columns] if isinstance(columns, str) else columns
-    table = Table(path, how, wanted or ())
+    table = TableFile(path, how, wanted or ())
     names = list(table.columns) if wanted is None else list(dict.fromkeys(map(table.find, wanted)))
     (typed,) = table.chunks(names)
     for name in set(map(table.find, how.categorical)) & set(names):

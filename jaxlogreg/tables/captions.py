@@ -20,6 +20,8 @@ _UNIT_OR_NAME = re.compile(
     r"|percent|celsius|kelvin|jahre|binary|flag|bool(ean)?|int(eger)?|float|double|numeric|string",
     re.IGNORECASE,
 )
+_CELLS_PER_UNIT = 3  # in a row of units, as few as one cell in this many may be one that we know
+_PHRASE_WORDS = 4  # a name is seldom this long
 
 
 def is_sentence(row: Sequence[str], aligned: bool) -> bool:
@@ -50,9 +52,10 @@ def describes_columns(row: Sequence[str], names: Sequence[str]) -> bool:
     sure = sum(_UNIT.fullmatch(cell) is not None for cell in filled)
     perhaps = sum(bool(_UNIT_OR_NAME.fullmatch(c)) or c in cells.MISSING for c in filled)
     singular = sum(cell.casefold() in _NAMES_IF_SINGULAR for cell in filled)
-    if (sure and 3 * (sure + perhaps) >= len(filled)) or 2 * (perhaps - singular) > len(filled):
+    enough = _CELLS_PER_UNIT * (sure + perhaps) >= len(filled)
+    if (sure and enough) or 2 * (perhaps - singular) > len(filled):
         return True
     if 2 * len(set(filled)) <= len(filled):  # units repeat, and names seldom do
         return True
-    phrases = sum(cell.count(" ") >= 3 or cell.endswith("?") for cell in filled)
+    phrases = sum(len(cell.split()) >= _PHRASE_WORDS or cell.endswith("?") for cell in filled)
     return 2 * phrases >= len(filled) and not any(" " in name for name in names)

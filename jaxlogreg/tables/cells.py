@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from jaxlogreg.inputs.levels import level_key
 
 _ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #NV #WERT! #VALEUR!"
 _NOTHING = "NA na N/A n/a N/a N.A. n.a. <NA> NaN nan NAN NaT NULL null Null \\N ? ."
@@ -50,7 +53,7 @@ class Number(NamedTuple):
         return len(set(self.values.values())) > 1
 
     @property
-    def bare(self) -> bool:
+    def surely_a_number(self) -> bool:
         """It has no unit but a percent or currency sign, so it cannot be a code such as 3B."""
         return self.unit in ("", "%") or re.fullmatch(_CURRENCY, self.unit) is not None
 
@@ -71,15 +74,15 @@ def tidy(text: str) -> str:
     return text
 
 
-def level_key(text: str, keep_case: bool = False) -> str:
-    """What the spellings of one level have in common. 1.0 is 1, but 01 is not."""
-    key = re.sub(r"^(-?\d+)[.,]0$|(?<=\w)\.$", r"\1", tidy(text).translate(_PLAIN_FORMS))
-    return key if keep_case else key.casefold()
+def cell_key(text: str, keep_case: bool = False) -> str:
+    """`level_key`, which in a file also overlooks wide letters, a final period and 1,0 for 1."""
+    key = level_key(tidy(text).translate(_PLAIN_FORMS), keep_case)
+    return re.sub(r"^(-?\d+),0$|(?<=\w)\.$", r"\1", key)
 
 
 def name_key(name: str) -> str:
     """What the spellings of one column's name have in common."""
-    return re.sub(r"[ _]", "", level_key(name))
+    return re.sub(r"[ _]", "", cell_key(name))
 
 
 def is_missing_number(text: str) -> bool:
@@ -113,4 +116,9 @@ def number(text: str) -> Number | None:
 def is_value(text: str) -> bool:
     """A number or a date, which a column's name seldom is."""
     found = number(text)
-    return found.bare if found else is_date(text)
+    return found.surely_a_number if found else is_date(text)
+
+
+def most(flags: Iterable[object]) -> bool:
+    """Whether more than half are true."""
+    return sum(1 if flag else -1 for flag in flags) > 0

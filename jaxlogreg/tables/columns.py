@@ -6,23 +6,27 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from jaxlogreg.inputs.levels import BOOLEANS
 from jaxlogreg.output.text import listed
 from jaxlogreg.tables import cells
-from jaxlogreg.tables.levels import Declared
-from jaxlogreg.tables.options import Reading
+from jaxlogreg.tables.options import FileOptions
 
 Kind = Literal["number", "text", "boolean", "date", "empty", "unusable"]
 
-BOOLEANS = {"true": True, "false": False}
-_FEW_LEVELS = 20
+_FEW_LEVELS = 20  # so few distinct numbers may be codes
+_MOST_UNITS = 5  # more endings than this are parts of codes, such as seats 3A to 3F
+_LONGEST_GENOTYPE = 2
+_NUMBERS_PER_WORD = 2  # with more distinct fractions than this for each word, the words are slips
 _PLAIN = re.compile(r"(?:[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\n)*+")
-_POINT = re.compile(r"^(?![-+]?[1-9]\d{0,2}\.\d{3}$).*\.", re.MULTILINE)
-_SERIAL_DAYS = range(20_000, 60_000)
+_DECIMAL_POINT = re.compile(r"^(?![-+]?[1-9]\d{0,2}\.\d{3}$).*\.", re.MULTILINE)
+_SERIAL_DAYS = range(20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts
+_SERIALS_CHECKED = 100
 
 
 @dataclass
-class Column:
+class ColumnType:
     name: str
     kind: Kind
     marks: set[str] = field(default_factory=set)
@@ -48,91 +52,123 @@ class Column:
     ordered: bool = False
 
 
-def of_type(name: str, type: pa.DataType) -> Column:
+@dataclass
+class DeclaredLevels:
+    """One column's levels. Each row group lists its own, so they are gathered while reading."""
+
+    ordered: bool
+    listed: bool = True
+    """Whether the file keeps their order. If not, they are sorted."""
+    _found: dict[Any, None] = field(default_factory=dict)
+    _latest: pa.Array | None = None
+
+    @property
+    def levels(self) -> list[Any]:
+        return list(self._found) if self.listed else sorted(self._found)
+
+    def gather(self, column: pa.ChunkedArray) -> None:
+        for chunk in column.chunks:
+            values = chunk.dictionary if pa.types.is_dictionary(chunk.type) else pc.unique(chunk)
+            if self._latest is None or not values.equals(self._latest):
+                self.add(values.filter(pc.invert(values.is_null(nan_is_null=True))).to_pylist())
+                self._latest = values
+
+    def add(self, levels: list[Any]) -> None:
+        """In an ordered column, a new level goes just before the known one that it precedes."""
+        before: dict[Any, list[Any]] = {}
+        new = []
+        for level in levels:
+            if level not in self._found:
+                new.append(level)
+            elif new and self.ordered:
+                before[level], new = new, []
+        if before:
+            self._found = {
+                each: None for level in self._found for each in [*before.get(level, ()), level]
+            }
+        self._found |= dict.fromkeys(new)
+
+
+def of_type(name: str, type: pa.DataType) -> ColumnType:
     """A column that its file has typed already, as something other than text."""
     is_a = pa.types
     if is_a.is_integer(type) or is_a.is_floating(type) or is_a.is_decimal(type):
-        return Column(name, "number", marks={"."} if is_a.is_floating(type) else set())
+        return ColumnType(name, "number", marks={"."} if is_a.is_floating(type) else set())
     if is_a.is_timestamp(type) or is_a.is_date(type):
-        return Column(name, "date")
+        return ColumnType(name, "date")
     if is_a.is_boolean(type):
-        return Column(name, "boolean")
-    return Column(name, "empty" if is_a.is_null(type) else "unusable")
+        return ColumnType(name, "boolean")
+    return ColumnType(name, "empty" if is_a.is_null(type) else "unusable")
 
 
-def of_declared(name: str, declared: Declared, how: Reading) -> Column:
+def of_declared(name: str, declared: DeclaredLevels, how: FileOptions) -> ColumnType:
     """Only the user can say that a declared level, even NA, stands for a missing value."""
     codes = {found.values.get(".") for found in map(cells.number, how.missing) if found}
     levels = [each for each in declared.levels if each not in how.missing and each not in codes]
-    return Column(name, "text", levels=levels, ordered=declared.ordered)
+    return ColumnType(name, "text", levels=levels, ordered=declared.ordered)
 
 
-def is_missing(text: str, how: Reading) -> bool:
-    return text in how.missing or (text in cells.MISSING and text not in how.not_missing)
-
-
-def of_plain_numbers(name: str, sample: list[str]) -> Column | None:
+def of_plain_numbers(name: str, sample: list[str]) -> ColumnType | None:
     """The quick verdict on numbers as programs write them."""
     joined = "\n".join(sample) + "\n"
     if not _PLAIN.fullmatch(joined):
         return None
     if not re.search("[.eE]", joined):
-        return _serial_or(Column(name, "number", whole=True), sample)
-    proven = _POINT.search(joined)
-    return _serial_or(Column(name, "number", marks={"."}), sample) if proven else None
+        return _serial_or(ColumnType(name, "number", whole=True), sample)
+    proven = _DECIMAL_POINT.search(joined)
+    return _serial_or(ColumnType(name, "number", marks={"."}), sample) if proven else None
 
 
-def of_text(name: str, sample: list[str], how: Reading) -> Column:
+def of_text(name: str, sample: list[str], how: FileOptions) -> ColumnType:
     """When in doubt it is a number, since reading numbers refuses any cell that is not one."""
     if column := of_plain_numbers(name, sample):
         return column
 
-    counts = spellings(sample, how)
+    counts = _spellings(sample, how)
     if not counts or set(counts) <= cells.DASHES:
-        return Column(name, "empty")
+        return ColumnType(name, "empty")
     present = Counter({text: n for text, n in counts.items() if not cells.is_missing_number(text)})
     if present and {text.casefold() for text in present} <= set(BOOLEANS):
-        return Column(name, "boolean")
+        return ColumnType(name, "boolean")
     dates = [text for text in present if cells.is_date(text)]
     if 2 * sum(present[text] for text in dates) > present.total():
-        return Column(name, "date", sample=dates)
+        return ColumnType(name, "date", sample=dates)
 
     numbers = {text: found for text in present if (found := cells.number(text))}
     units = Counter(found.unit for found in numbers.values())
     one_unit = len(units) == 1 and len(numbers) > 1
-    if not one_unit and (len(numbers) <= _FEW_LEVELS or len(units) > 5):
-        numbers = {text: found for text, found in numbers.items() if found.bare}  # 3B, 1st, 2nd
-    if not _mostly(numbers, present):
+    if not one_unit and (len(numbers) <= _FEW_LEVELS or len(units) > _MOST_UNITS):
+        numbers = {text: n for text, n in numbers.items() if n.surely_a_number}  # not 3B or 1st
+    if not _are_numbers(numbers, present):
         return as_text(name, sample, how)
     units = Counter(found.unit for found in numbers.values())
-    return Column(
+    return ColumnType(
         name,
         "number",
-        marks={
-            mark for found in numbers.values() if len(found.values) == 1 for mark in found.values
-        },
+        marks={mark for n in numbers.values() if len(n.values) == 1 for mark in n.values},
         doubtful=next((text for text, found in numbers.items() if found.doubtful), None),
         unit=units.most_common(1)[0][0],
         whole=all(text.lstrip("-").isdecimal() for text in numbers),
     )
 
 
-def as_text(name: str, sample: list[str], how: Reading) -> Column:
-    common = [text for text, _ in spellings(sample, how).most_common()]
+def as_text(name: str, sample: list[str], how: FileOptions) -> ColumnType:
+    common = [text for text, _ in _spellings(sample, how).most_common()]
     # Where case alone tells the levels apart, as in the genotypes AA, Aa and aa, it is meant.
-    by_case = len(set(map(cells.level_key, common))) == 1 < len(common) and len(common[0]) <= 2
-    return Column(name, "text", sample=common, keep_case=how.keep_case or by_case)
+    alike = len(set(map(cells.cell_key, common))) == 1 < len(common)
+    by_case = alike and len(common[0]) <= _LONGEST_GENOTYPE
+    return ColumnType(name, "text", sample=common, keep_case=how.keep_case or by_case)
 
 
-def spellings(sample: list[str], how: Reading) -> Counter[str]:
+def _spellings(sample: list[str], how: FileOptions) -> Counter[str]:
     counts: Counter[str] = Counter()
     for raw, count in Counter(sample).items():
-        if not is_missing(text := cells.tidy(raw), how):
+        if not how.is_missing(text := cells.tidy(raw)):
             counts[text] += count
     return counts
 
 
-def _mostly(numbers: dict[str, cells.Number], present: Counter[str]) -> bool:
+def _are_numbers(numbers: dict[str, cells.Number], present: Counter[str]) -> bool:
     """Whether these are numbers with stray words, rather than levels such as 1, 2 and 3+."""
     words = {text: count for text, count in present.items() if text not in numbers}
     fractional = any(value % 1 for found in numbers.values() for value in found.values.values())
@@ -142,19 +178,21 @@ def _mostly(numbers: dict[str, cells.Number], present: Counter[str]) -> bool:
     graded = all(count > 1 and re.search(r"\d", text) for text, count in words.items())
     if words and graded:
         return False
-    many = fractional and len(numbers) > 2 * len(words)
+    many = fractional and len(numbers) > _NUMBERS_PER_WORD * len(words)
     return bool(numbers) and (many or 2 * sum(words.values()) <= present.total())
 
 
-def _serial_or(column: Column, sample: list[str]) -> Column:
+def _serial_or(column: ColumnType, sample: list[str]) -> ColumnType:
     """A spreadsheet exports a date that has lost its format as a count of days."""
     named = re.search(r"(?<![a-z])(date|datum|fecha)(?![a-z])", column.name.casefold())
-    if named and all(float(text) // 1 in _SERIAL_DAYS for text in sample[:100]):
-        return Column(column.name, "date")
+    if named and all(float(text) // 1 in _SERIAL_DAYS for text in sample[:_SERIALS_CHECKED]):
+        return ColumnType(column.name, "date")
     return column
 
 
-def settle_mark(column: Column, proven: set[str], separator: str | None, how: Reading) -> None:
+def settle_mark(
+    column: ColumnType, proven: set[str], separator: str | None, how: FileOptions
+) -> None:
     """The user decides, then the column's own cells, then the marks that the file proves."""
     marks = {how.decimal} if how.decimal else column.marks or proven
     if len(marks) == 1:
@@ -163,7 +201,7 @@ def settle_mark(column: Column, proven: set[str], separator: str | None, how: Re
     column.points_are_decimal = column.mark == "." or (not marks and separator != ";")
 
 
-def describe(column: Column, levels: list[object] | None = None) -> str:
+def describe(column: ColumnType, levels: list[object] | None = None) -> str:
     if column.kind == "text":
         return "categories" + (f": {listed(levels)}" if levels else "")
     details = {

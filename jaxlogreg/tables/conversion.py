@@ -3,20 +3,27 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxlogreg.tables import cells, dates
-from jaxlogreg.tables.columns import BOOLEANS, Column, is_missing
-from jaxlogreg.tables.levels import coded
-from jaxlogreg.tables.options import Reading
-from jaxlogreg.tables.sheets import bytes_held
+from jaxlogreg.inputs.levels import BOOLEANS, EXACT_FLOATS, Level
+from jaxlogreg.output.spelling import option
+from jaxlogreg.tables import cells
+from jaxlogreg.tables.columns import ColumnType
+from jaxlogreg.tables.options import FileOptions
+from jaxlogreg.tables.raw_table import Notes, bytes_held
 
-_MOST_TO_TIDY = 50_000
-"""Text with more distinct values than this is no category, and is only trimmed."""
-_LONGEST_SHOWN = 200
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_TO_TIDY = 50_000  # text with more distinct values is no category, and is only trimmed
+_LONGEST_SHOWN = 200  # of a cell in a message
+_MOST_NOTES = 50  # nobody reads more, and respelled levels could fill pages
+_TRIAL_ROWS = 100  # a failing cast is slow, so this many are tried first
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
 class _Misfit(Exception):
@@ -24,10 +31,10 @@ class _Misfit(Exception):
 
 
 def convert(
-    column: Column,
+    column: ColumnType,
     raw: pa.ChunkedArray,
-    how: Reading,
-    notes: dict[str, None],
+    how: FileOptions,
+    notes: Notes,
     place: Callable[[int], str],
 ) -> pa.ChunkedArray:
     """Missing values become null. `place` says where in the file one of these rows is."""
@@ -53,39 +60,39 @@ def convert(
         raise ValueError(f"column {column.name!r} has {shown!r} in {where}{complaint}") from None
 
 
-def _each(raw: pa.ChunkedArray, read: Callable[[str], Any], type: pa.DataType) -> pa.ChunkedArray:
+def _each(raw: pa.ChunkedArray, read: Callable[[str], object], to: pa.DataType) -> pa.ChunkedArray:
     """Reads each distinct spelling once."""
     distinct = pc.unique(raw).drop_null()
-    values = pa.array([read(cells.tidy(text)) for text in distinct.to_pylist()], type)
+    values = pa.array([read(cells.tidy(text)) for text in distinct.to_pylist()], to)
     return pc.take(values, pc.index_in(raw, distinct))
 
 
-def _without_missing(raw: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
+def _without_missing(raw: pa.ChunkedArray, how: FileOptions) -> pa.ChunkedArray:
     text = pc.utf8_trim_whitespace(raw)
-    absent = pa.array([word for word in (*cells.MISSING, *how.missing) if is_missing(word, how)])
+    absent = pa.array([word for word in (*cells.MISSING, *how.missing) if how.is_missing(word)])
     return pc.if_else(pc.is_in(text, absent), None, text)
 
 
-def _stray(column: Column, text: str, how: Reading) -> _Misfit:
+def _stray(column: ColumnType, text: str) -> _Misfit:
     among = {"boolean": "true and false", "date": "dates"}.get(column.kind, "numbers")
-    as_missing = how.option("missing", text if len(text) <= _LONGEST_SHOWN else None)
+    as_missing = option("missing", text if len(text) <= _LONGEST_SHOWN else None)
     return _Misfit(
         text,
         f", among {among}. Mend the cell, or use {as_missing} if it marks a missing value, or "
-        f"{how.option('categorical', column.name)} if these are categories.",
+        f"{option('categorical', column.name)} if these are categories.",
     )
 
 
-def _boolean(column: Column, text: str, how: Reading) -> bool | None:
-    if is_missing(text, how) or cells.is_missing_number(text):
+def _boolean(column: ColumnType, text: str, how: FileOptions) -> bool | None:
+    if how.is_missing_number(text):
         return None
     if text.casefold() not in BOOLEANS:
-        raise _stray(column, text, how)
+        raise _stray(column, text)
     return BOOLEANS[text.casefold()]
 
 
 def _numbers(
-    column: Column, raw: pa.ChunkedArray, how: Reading, notes: dict[str, None]
+    column: ColumnType, raw: pa.ChunkedArray, how: FileOptions, notes: Notes
 ) -> pa.ChunkedArray:
     for text in _plain_spellings(column, raw, how):
         for type in [pa.int64()] * column.whole + [pa.float64()]:
@@ -96,14 +103,16 @@ def _numbers(
     words: list[str] = []
     values = _each(raw, lambda text: _number(column, text, how, words), pa.float64())
     if words and values.null_count == len(values):
-        raise _stray(column, words[0], how)
+        raise _stray(column, words[0])
     if words:
         shown = words[0][:_LONGEST_SHOWN]
         notes[f"column {column.name!r} has words, such as {shown!r}, read as missing"] = None
     return values
 
 
-def _plain_spellings(column: Column, raw: pa.ChunkedArray, how: Reading) -> Iterable[Any]:
+def _plain_spellings(
+    column: ColumnType, raw: pa.ChunkedArray, how: FileOptions
+) -> Iterable[pa.ChunkedArray]:
     """Arrow reads plain numbers a hundred times as fast as `cells.number` does."""
     if column.unit or (column.doubtful and not column.mark and not column.points_are_decimal):
         return
@@ -116,18 +125,18 @@ def _plain_spellings(column: Column, raw: pa.ChunkedArray, how: Reading) -> Iter
         yield pc.replace_substring(text, ",", ".")
 
 
-def _number(column: Column, text: str, how: Reading, words: list[str]) -> float | None:
-    if is_missing(text, how) or cells.is_missing_number(text):
+def _number(column: ColumnType, text: str, how: FileOptions, words: list[str]) -> float | None:
+    if how.is_missing_number(text):
         return None
     found = cells.number(text)
-    if found is None or (not found.bare and not column.unit):
+    if found is None or (not found.surely_a_number and not column.unit):
         if not column.skips_words:
-            raise _stray(column, text, how)
+            raise _stray(column, text)
         words.append(text)
         return None
     if found.unit != column.unit and any(found.values.values()):
         units = {found.unit, column.unit}
-        if "" not in units or "%" in units or not found.bare:
+        if "" not in units or "%" in units or not found.surely_a_number:
             others = f"are in {column.unit}" if column.unit else "have no unit"
             raise _Misfit(text, f", but its other numbers {others}. Give them all one unit.")
         column.unit = column.unit or found.unit
@@ -138,13 +147,13 @@ def _number(column: Column, text: str, how: Reading, words: list[str]) -> float 
     if column.mark is None:
         raise _Misfit(
             text,
-            f", which is {found.values['.']:g} with {how.option('decimal', '.')} and "
-            f"{found.values[',']:g} with {how.option('decimal', ',')}. Say which.",
+            f", which is {found.values['.']:g} with {option('decimal', '.')} and "
+            f"{found.values[',']:g} with {option('decimal', ',')}. Say which.",
         )
     return found.values[column.mark]
 
 
-def _finished(column: Column, values: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
+def _finished(column: ColumnType, values: pa.ChunkedArray, how: FileOptions) -> pa.ChunkedArray:
     """Null for NaN and for codes such as -999, and integers if every value is whole."""
     exact = pa.types.is_integer(values.type)
     real = values.cast(pa.float64(), safe=False)
@@ -156,82 +165,115 @@ def _finished(column: Column, values: pa.ChunkedArray, how: Reading) -> pa.Chunk
     if pc.any(absent).as_py():
         values = pc.if_else(absent, None, values)
     try:
-        values[:100].cast(pa.int64())  # a failing cast is slow, so try a few first
+        values[:_TRIAL_ROWS].cast(pa.int64())
         return values.cast(pa.int64())
     except pa.ArrowInvalid:
         return values
 
 
-def _dates(column: Column, raw: pa.ChunkedArray, how: Reading) -> pa.ChunkedArray:
-    written = [
-        text
-        for text in map(cells.tidy, pc.unique(raw).drop_null().to_pylist())
-        if not is_missing(text, how) and not cells.is_missing_number(text)
-    ]
-    day_first = dates.day_first([*column.sample, *written], how)
+def _dates(column: ColumnType, raw: pa.ChunkedArray, how: FileOptions) -> pa.ChunkedArray:
+    texts = map(cells.tidy, pc.unique(raw).drop_null().to_pylist())
+    written = [text for text in texts if not how.is_missing_number(text)]
+    day_first = _day_first([*column.sample, *written], how)
     if day_first is None:
         raise _Misfit(
             next(filter(cells.YEAR_LAST.fullmatch, written), written[0]),
             ", and its dates do not show whether the day or the month comes first. Say which with "
-            f"{how.option('dates', 'day-first')} or {how.option('dates', 'month-first')}.",
+            f"{option('dates', 'day-first')} or {option('dates', 'month-first')}.",
         )
-    moments = dates.parse(written, day_first, serial=not column.sample)
+    moments = _parsed(written, day_first) if column.sample else _serial_dates(written)
     for text in written:
         if text not in moments:
-            raise _stray(column, text, how)
+            raise _stray(column, text)
     return _each(raw, moments.get, pa.timestamp("us"))
 
 
+def _day_first(written: list[str], how: FileOptions) -> bool | None:
+    """Whether 01/02/2024 is in February. None if the dates leave it open, or disagree."""
+    if how.dates:
+        return how.dates == "day-first"
+    parts = [found for text in written if (found := cells.YEAR_LAST.fullmatch(text))]
+    days = any(int(found[1]) > 12 or found[2] == "." for found in parts)
+    months = any(int(found[3]) > 12 for found in parts)
+    if days == months:
+        return False if all(int(found[1]) == int(found[3]) for found in parts) else None
+    return days
+
+
+def _serial_dates(written: list[str]) -> dict[str, datetime]:
+    counts = [text for text in written if re.fullmatch(r"[0-9]{1,6}(\.[0-9]*)?", text)]
+    return {text: _SPREADSHEET_EPOCH + timedelta(float(text)) for text in counts}
+
+
+def _parsed(written: list[str], day_first: bool) -> dict[str, datetime]:
+    """The moment, in UTC if it has a zone, of each text that is a date."""
+    import pandas as pd
+
+    def month_first(text: str) -> str | None:
+        found = cells.YEAR_LAST.fullmatch(text)
+        if not found:
+            return text if cells.is_date(text) else None
+        day, month = found.group(1, 3) if day_first else found.group(3, 1)
+        # pandas would quietly swap a thirteenth month with the day.
+        return f"{month}/{day}/{text[found.end(3) + 1 :]}" if int(month) <= 12 else None
+
+    texts = pd.Series(map(month_first, written), written, object)
+    moments = pd.to_datetime(texts, format="mixed", errors="coerce", utc=True)
+    return moments.dropna().dt.tz_localize(None).to_dict()
+
+
 def _levels(
-    column: Column, raw: pa.ChunkedArray, how: Reading, notes: dict[str, None]
+    column: ColumnType, raw: pa.ChunkedArray, how: FileOptions, notes: Notes
 ) -> pa.ChunkedArray:
     """One spelling for each level: the commonest."""
     if pc.count_distinct(raw).as_py() > _MOST_TO_TIDY:
         trimmed = _without_missing(raw, how)
-        if (
-            bytes_held(trimmed, b"'\"")
-            and pc.any(pc.match_substring_regex(trimmed, "^('.*'|\".*\")$")).as_py()
-        ):
+        pair = "^('.*'|\".*\")$"
+        if bytes_held(trimmed, b"'\"") and pc.any(pc.match_substring_regex(trimmed, pair)).as_py():
             return _without_missing(_each(trimmed, str, pa.string()), how)  # tidied, so unquoted
         return trimmed
     if not column.spellings:
         for text in column.sample:
-            column.spellings.setdefault(cells.level_key(text, column.keep_case), text)
+            column.spellings.setdefault(cells.cell_key(text, column.keep_case), text)
     signs = "+" in column.spellings
 
     def read(text: str) -> str | None:
         if text in how.not_missing or text in column.not_missing:
             return text
-        if is_missing(text, how) or (text in cells.DASHES and not signs):
+        if how.is_missing(text) or (text in cells.DASHES and not signs):
             return None
-        level = column.spellings.setdefault(cells.level_key(text, column.keep_case), text)
-        if level != text and len(notes) < 50:
+        level = column.spellings.setdefault(cells.cell_key(text, column.keep_case), text)
+        if level != text and len(notes) < _MOST_NOTES:
             notes[f"in {column.name!r}, read {text!r} as {level!r}"] = None
         return level
 
     return _each(raw, read, pa.string())
 
 
-def to_pandas(table: pa.Table, **options: Any) -> Any:
+def to_pandas(table: pa.Table, **options: bool) -> "pd.DataFrame":
     """Beside a missing value, whole numbers become floats, unless that would merge some."""
+    import pandas as pd
+
     frame = table.to_pandas(**options)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if (
-            pa.types.is_integer(column.type)
-            and column.null_count
-            and frame[name].abs().max() >= 2**53
-        ):
-            import pandas as pd
-
+        floated = pa.types.is_integer(column.type) and column.null_count
+        if floated and frame[name].abs().max() >= EXACT_FLOATS:
             frame[name] = pd.array(column.to_pylist())
     return frame
 
 
-def categories(text: pa.ChunkedArray, levels: Iterable[str] | None = None) -> pa.ChunkedArray:
+def coded(values: pa.ChunkedArray, levels: list[Level], ordered: bool = False) -> pa.ChunkedArray:
+    """The values as a dictionary of these levels, and null where they are not among them."""
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    dictionary = pa.array(levels, values.type)
+    codes = pc.index_in(values, dictionary).combine_chunks()
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, dictionary, ordered=ordered)])
+
+
+def categories(text: pa.ChunkedArray, levels: list[Level] | None = None) -> pa.ChunkedArray:
     """Text as a dictionary with sorted levels, which are integers if all are written as such."""
-    names = sorted(pc.unique(text).drop_null().to_pylist() if levels is None else levels)
-    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", name) for name in names)
-    written = pa.array(sorted(names, key=int) if whole else names, pa.string())
-    codes = pc.index_in(text, written).combine_chunks()
-    values = written.cast(pa.int64()) if whole else written
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, values)])
+    names = pc.unique(text).drop_null().to_pylist() if levels is None else levels
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,14}", str(name)) for name in names):
+        return coded(text, sorted(names, key=int)).cast(pa.dictionary(pa.int32(), pa.int64()))
+    return coded(text, sorted(names))

@@ -1,14 +1,21 @@
 """Finds a sheet's header, if it has one, and its first row of data."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jaxlogreg.output.spelling import option
 from jaxlogreg.tables import captions, cells
-from jaxlogreg.tables.options import ALIGNED, Reading
-from jaxlogreg.tables.profile import Profile
-from jaxlogreg.tables.sheets import HEAD_ROWS, is_remark, quoted
+from jaxlogreg.tables.options import ALIGNED, FileOptions
+from jaxlogreg.tables.raw_table import HEAD_ROWS, TYPING_ROWS, Notes, is_remark, quoted
+
+_LONGEST_PREAMBLE = 50  # rows below this many, or below the middle, are taken for data
+_CAPTION_ROWS = 5  # a caption of numbers is short, so the header is among this many rows
+_FEWEST_POSITIONS = 3  # 0, 1, 2 are pandas' names for columns, where 0, 1 may well be data
+# A lone word stands out only in a column of levels: one of many rows, and few words, which recur.
+_LEVELS_FEWEST_ROWS, _LEVELS_MOST_WORDS, _LEVELS_MOST_LONE_WORDS = 20, 8, 3
 
 
 class Layout(NamedTuple):
@@ -19,12 +26,93 @@ class Layout(NamedTuple):
     """The fewest fields that a row of data may have."""
 
 
+class Profile:
+    """What the rows of data look like, column by column, to judge the rows above them by.
+
+    `used` are the columns that hold anything, and `typed` those of numbers or dates. `seen` counts
+    each column's cells, and `filled` is how many cells a row usually fills.
+    """
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        lower = rows[min(len(rows) // 2, _LONGEST_PREAMBLE) :]
+        body = [row for row in lower if not is_remark(row)] or rows
+        width = _commonest(map(len, body))
+        body = [row for row in body if len(row) >= width]
+        self.typed, self.used, self.seen = set(), set(), []
+        for j, column in enumerate(zip(*body, strict=False)):
+            present = [cell for cell in column[:TYPING_ROWS] if not cells.is_missing_number(cell)]
+            if present:
+                self.used.add(j)
+            if cells.most(map(_is_typed, present)):
+                self.typed.add(j)
+            self.seen.append(Counter(row[j].casefold() for row in rows if j < len(row)))
+        self.filled = _commonest(sum(map(bool, row)) for row in body)
+
+    def values(self, row: list[str]) -> list[str]:
+        return [cell for j, cell in enumerate(row) if j in self.typed and _is_typed(cell)]
+
+    def words(self, row: list[str]) -> list[str]:
+        """Those that stand where the data have numbers."""
+        typed = [cell for j, cell in enumerate(row) if j in self.typed]
+        return [cell for cell in typed if not (_is_typed(cell) or cells.is_missing_number(cell))]
+
+    def recurring(self, row: list[str]) -> int:
+        """How many of its cells are levels of their columns."""
+        return sum(
+            bool(cell) and j not in self.typed and seen[cell.casefold()] > 1
+            for j, (cell, seen) in enumerate(zip(row, self.seen, strict=False))
+        )
+
+    def could_be_data(self, row: list[str]) -> bool:
+        """Below the header, it is not a remark or a row of units."""
+        unitless = len(row) > 1 and set(row) <= cells.DASHES and not self.recurring(row)
+        if is_remark(row) or unitless:
+            return False
+        numberless = not self.words(row) and (sum(map(bool, row)) >= self.filled or not self.typed)
+        return bool(self.values(row) or self.recurring(row) or numberless)
+
+    def is_data(self, row: list[str]) -> bool:
+        full = len(row) >= len(self.seen) and sum(map(bool, row)) >= self.filled
+        telling = self.values(row) or self.recurring(row)
+        return full and bool(telling) and not self.words(row) and not is_remark(row)
+
+    def names_given(self, row: list[str]) -> int:
+        """How many columns it would name."""
+        distinct = {cell for cell in row if cell not in cells.MISSING and not cells.is_value(cell)}
+        return min(len(distinct), len(self.seen)) - self.recurring(row)
+
+    def is_foreign(self, row: list[str]) -> bool:
+        """In a table of words alone, its cells are the only ones of their kind."""
+        if self.typed or self.recurring(row):
+            return False
+        return any(
+            seen.total() >= _LEVELS_FEWEST_ROWS
+            and len(seen) <= _LEVELS_MOST_WORDS
+            and list(seen.values()).count(1) <= _LEVELS_MOST_LONE_WORDS
+            for seen in self.seen
+        )
+
+    def could_name(self, row: list[str]) -> bool:
+        filled = sum(map(bool, row))
+        if filled == 1 and len(self.used) == 2:
+            return len(row) > 1 and not row[0]
+        return 2 * filled > len(self.used) and self.names_given(row) > 0
+
+
+def _is_typed(cell: str) -> bool:
+    return bool(cells.number(cell)) or cells.is_date(cell)
+
+
+def _commonest(counts: Iterable[int]) -> int:
+    return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
+
+
 def find_layout(
     head: Sequence[Sequence[str]],
     lines: Sequence[int],
     separator: str | None,
-    how: Reading,
-    notes: dict[str, None],
+    how: FileOptions,
+    notes: Notes,
 ) -> Layout:
     """The header is the row above the data that names the most columns.
 
@@ -35,7 +123,7 @@ def find_layout(
     if len(head) >= HEAD_ROWS and all(map(is_remark, rows.values())):
         raise ValueError(
             f"no table starts in the first {HEAD_ROWS} lines. "
-            f"Say how many lines come before it with {how.option('skip')}."
+            f"Say how many lines come before it with {option('skip')}."
         )
     if not rows:
         raise ValueError("the file is empty")
@@ -51,13 +139,15 @@ def find_layout(
         if profile.could_name(row) and (separator != ALIGNED or len(row) <= width)
     ]
     header = None
-    choice = _Choice(head, lines, rows | above, profile, separator == ALIGNED, how)
+    choice = _HeaderChoice(
+        head, lines, rows | above, profile, separator == ALIGNED, bool(how.header)
+    )
     if how.header or (able and how.header is None):
         header = choice.among(able or list(above))
     elif how.header is None:
         choice.refuse_names_among_data()
     if how.header is None:
-        _refuse_doubtful(rows.get(first, []) if header is None else rows[header], profile, how)
+        _refuse_doubtful(rows.get(first, []) if header is None else rows[header], profile)
 
     below = [at for at in rows if header is None or at > header]
     start = next((at for at in below if at >= first or profile.could_be_data(rows[at])), end)
@@ -78,9 +168,9 @@ def find_layout(
 def _require_row_names(data: list[list[str]], separator: str | None) -> None:
     """R writes no name above its row names. An unquoted decimal comma adds a field too."""
     firsts = [row[0] for row in data]
-    counted = firsts == [str(at + 1) for at in range(len(firsts))]
+    numbered = firsts == [str(at + 1) for at in range(len(firsts))]
     if len(set(firsts)) < len(firsts) or (
-        separator == "," and not counted and cells.is_value(firsts[0])
+        separator == "," and not numbered and cells.is_value(firsts[0])
     ):
         raise ValueError(
             f"the header has {len(data[0]) - 1} names, but the rows have {len(data[0])} fields, as "
@@ -94,7 +184,7 @@ def placeholders(width: int) -> list[str]:
 
 
 @dataclass
-class _Choice:
+class _HeaderChoice:
     """Which of several rows of words is the header, rather than a caption or a row of units."""
 
     written: Sequence[Sequence[str]]
@@ -102,12 +192,14 @@ class _Choice:
     rows: dict[int, list[str]]
     profile: Profile
     aligned: bool
-    how: Reading
+    header_declared: bool
 
     def among(self, able: list[int]) -> int:
         rows, profile = self.rows, self.profile
         # Between equals, a blank line sets a title apart, and units come after names.
-        best = max(able, key=lambda at: (profile.naming(rows[at]), at - list(rows).index(at), -at))
+        best = max(
+            able, key=lambda at: (profile.names_given(rows[at]), at - list(rows).index(at), -at)
+        )
         plain = [at for at in able if not captions.is_sentence(rows[at], self.aligned)]
         rivals = [at for at in plain if at > best and self._would_be_lost(rows[at])]
         names = [at for at in rivals if not captions.describes_columns(rows[at], rows[best])]
@@ -127,17 +219,17 @@ class _Choice:
 
     def refuse_names_among_data(self) -> None:
         """A caption of numbers, such as a date, passes for data and hides the header below it."""
-        top, *following = list(self.rows)[:5]
+        top, *following = list(self.rows)[:_CAPTION_ROWS]
         profile = self.profile
         for at in following:
             row = self.rows[at]
             wordy = profile.typed and len(profile.words(row)) == len(profile.typed)
-            if wordy and profile.naming(row) == len(profile.seen) > 1 and not is_remark(row):
+            if wordy and profile.names_given(row) == len(profile.seen) > 1 and not is_remark(row):
                 raise ValueError(
                     f"line {self.lines[at]}, {quoted(row)}, looks like a header, but "
                     f"{quoted(self.rows[top])} above it looks like data. Start at the header with "
-                    f"{self.how.option('skip', self.lines[at] - 1)}, or use "
-                    f"{self.how.option('header', False)}."
+                    f"{option('skip', self.lines[at] - 1)}, or use "
+                    f"{option('header', False)}."
                 )
 
     def _would_be_lost(self, row: list[str]) -> bool:
@@ -154,16 +246,16 @@ class _Choice:
         return full and (lost or (years and len(profile.values(row)) > 1))
 
     def _refuse(self, upper: int, lower: int) -> None:
-        if self.how.header is None:
+        if not self.header_declared:
             raise ValueError(
                 f"line {self.lines[upper]}, {quoted(self.rows[upper])}, could be a caption or the "
                 f"header. If the table starts with {quoted(self.rows[lower])}, use "
-                f"{self.how.option('skip', self.lines[lower] - 1)}; if not, "
-                f"{self.how.option('header', True)}."
+                f"{option('skip', self.lines[lower] - 1)}; if not, "
+                f"{option('header', True)}."
             )
 
 
-def _refuse_doubtful(row: list[str], profile: Profile, how: Reading) -> None:
+def _refuse_doubtful(row: list[str], profile: Profile) -> None:
     """Refuses a first row that reads as well as names as it does as data."""
     values, words = profile.values(row), profile.words(row)
     if words:
@@ -172,11 +264,11 @@ def _refuse_doubtful(row: list[str], profile: Profile, how: Reading) -> None:
         doubtful = len(values) >= len(words) and (recurs or not years)
     else:
         named = [cell for cell in row if cell]
-        doubtful = len(named) > 2 and named == [str(j) for j in range(len(named))]
+        doubtful = len(named) >= _FEWEST_POSITIONS and named == [str(j) for j in range(len(named))]
     if doubtful:
         raise ValueError(
             f"the first row, {quoted(row)}, could be names or data. "
-            f"Say which with {how.option('header', True)} or {how.option('header', False)}."
+            f"Say which with {option('header', True)} or {option('header', False)}."
         )
 
 

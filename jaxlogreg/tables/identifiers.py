@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from jaxlogreg.tables import cells
-from jaxlogreg.tables.columns import Column
+from jaxlogreg.tables.columns import ColumnType
 
 _SURELY = {"id", "ids", "uuid", "guid", "identifier", "unnamed", "rownames", "rowname", "rowid"}
 _PERHAPS = {"#", "no", "nr", "num", "number", "index", "idx", "row", "rownumber", "key", "obs"}
@@ -23,8 +23,13 @@ _ROW_LABELS = re.compile(
 _STAND_IN = re.compile(r"X(\.\d+)?")
 """What R calls a column that had no name. A measure may be called this too."""
 _BY_POSITION = re.compile(r"V1|[Cc]olumn ?[01]")
-_FEWEST_ROWS = 10
-_MANY_ROWS = 100
+_FEWEST_ROWS = 10  # fewer values may all differ, or rise, by chance
+_FEW_LEVELS = 20  # text with no more distinct values may be a category, even in a short file
+_CELLS_CHECKED = 50  # enough to see that a column named "id" holds no fractions
+_WIDEST_STEP = 3  # even after a harsh filter, some two rows that are left lie this close
+_FEWEST_NEIGHBOURS = 0.1  # the share of steps of 1 that a filter leaves, if the name hints at one
+_MANY_ROWS = 100  # with no such hint, most steps must be 1, over this many rows
+RUNNING_NUMBER = "a running number"
 
 
 def is_export_name(written: str) -> bool:
@@ -33,7 +38,7 @@ def is_export_name(written: str) -> bool:
 
 
 def looks_like_identifier(
-    column: Column, written: str, head: list[str], first: bool, named: bool
+    column: ColumnType, written: str, head: list[str], first: bool, named: bool
 ) -> str | None:
     """Why, judging by the name as written and by the first cells that are not missing.
 
@@ -46,14 +51,15 @@ def looks_like_identifier(
     labels = first and _ROW_LABELS.fullmatch(written) is not None
     if column.kind == "text":
         by_name = bool(words & _SURELY) and (unique or distinct > _FEWEST_ROWS)
-        crowded = distinct > 2 * _FEWEST_ROWS and 2 * distinct > len(head)
+        crowded = distinct > _FEW_LEVELS and 2 * distinct > len(head)
         if by_name or crowded or (unique and distinct >= _FEWEST_ROWS):
             return "an identifier or free text"
         return "the row names" if unique and labels else None
     if column.kind != "number":
         return None
     if words & _SURELY:
-        return "an identifier, by its name" if _whole_numbers(head[:50], strict=False) else None
+        whole = _whole_numbers(head[:_CELLS_CHECKED], strict=False)
+        return "an identifier, by its name" if whole else None
     if not (unique or labels) or not (numbers := _whole_numbers(head)):
         return None
     steps = [b - a for a, b in pairwise(numbers)]
@@ -67,7 +73,7 @@ def looks_like_identifier(
     unbroken = max(numbers) - min(numbers) == len(numbers) - 1
     rising = min(steps) > 0 and len(set(steps)) > 1  # even steps, as in 10, 20, 30, are a design
     if (first and _STAND_IN.fullmatch(written)) or _ROW_LABELS.fullmatch(written):
-        running = unbroken or (rising and min(steps) <= 3)
+        running = unbroken or (rising and min(steps) <= _WIDEST_STEP)
     elif words & _MEASURES:
         running = False
     elif unbroken:
@@ -77,8 +83,9 @@ def looks_like_identifier(
         filtered = rising and 0 <= numbers[0] <= 2 * max(steps) and first
         ones = steps.count(1) / len(steps)
         hinted = not named or words & _PERHAPS or _BY_POSITION.fullmatch(written)
-        running = filtered and (ones >= 0.1 if hinted else ones > 0.5 and len(head) >= _MANY_ROWS)
-    return "a running number" if running else None
+        dense = ones >= _FEWEST_NEIGHBOURS if hinted else 2 * ones > 1 and len(head) >= _MANY_ROWS
+        running = filtered and dense
+    return RUNNING_NUMBER if running else None
 
 
 def _whole_numbers(head: list[str], strict: bool = True) -> list[float]:

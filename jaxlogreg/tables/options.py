@@ -1,9 +1,11 @@
 """What a user may say about a file, where the file itself leaves it open."""
 
 import codecs
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from jaxlogreg.output.spelling import option
+from jaxlogreg.tables import cells
 
 ALIGNED = " "
 """The separator of a file whose columns are set apart by any run of blanks."""
@@ -16,7 +18,7 @@ class FileError(ValueError):
 
 
 @dataclass
-class Reading:
+class FileOptions:
     """The options of `read_table`, which documents them."""
 
     separator: str | None = None
@@ -30,38 +32,34 @@ class Reading:
     not_missing: Sequence[str] = ()
     categorical: Sequence[str] = ()
     keep_case: bool = False
-    from_shell: bool = False
-    """Messages spell the options as flags rather than as keywords."""
 
     def __post_init__(self) -> None:
         if self.separator is not None:
             self.separator = _SEPARATORS.get(self.separator, self.separator)
             if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
                 raise ValueError(
-                    f"{self.option('separator')} must be one character, tab or space, "
+                    f"{option('separator')} must be one character, tab or space, "
                     f"not {self.separator!r}"
                 )
         for name, allowed in (("decimal", (".", ",")), ("dates", ("day-first", "month-first"))):
             if getattr(self, name) not in (None, *allowed):
-                raise ValueError(f"{self.option(name)} must be {allowed[0]!r} or {allowed[1]!r}")
+                raise ValueError(f"{option(name)} must be {allowed[0]!r} or {allowed[1]!r}")
         if self.skip < 0:
-            raise ValueError(f"{self.option('skip')} must be at least 0")
+            raise ValueError(f"{option('skip')} must be at least 0")
         try:
             self.encoding = self.encoding and codecs.lookup(self.encoding).name
             "x".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(
-                f"{self.option('encoding', self.encoding)} is not an encoding, such as cp1252"
+                f"{option('encoding', self.encoding)} is not an encoding, such as cp1252"
             ) from None
         for name in ("missing", "not_missing", "categorical"):
             given = getattr(self, name)
             setattr(self, name, [given] if isinstance(given, str) else list(map(str, given)))
 
-    def option(self, name: str, value: object = None) -> str:
-        """An option as this user would type it."""
-        if not self.from_shell:
-            return f"{name}=" + ("" if value is None else repr(value))
-        flag = ("--no-" if value is False else "--") + name.replace("_", "-")
-        if value is None or isinstance(value, bool):
-            return flag
-        return f"{flag} {shlex.quote(str(value))}"
+    def is_missing(self, text: str) -> bool:
+        return text in self.missing or (text in cells.MISSING and text not in self.not_missing)
+
+    def is_missing_number(self, text: str) -> bool:
+        """Outside a column of text, more words stand for nothing, such as None."""
+        return text in self.missing or cells.is_missing_number(text)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -14,19 +15,24 @@ import pyarrow.compute as pc
 
 from jaxlogreg.guards import limits
 from jaxlogreg.output.text import listed
-from jaxlogreg.tables import binary, cells, columns, delimited
-from jaxlogreg.tables.columns import Column
+from jaxlogreg.tables import cells, columns
+from jaxlogreg.tables.columns import ColumnType
 from jaxlogreg.tables.conversion import convert
+from jaxlogreg.tables.formats import open_file
 from jaxlogreg.tables.header import placeholders
 from jaxlogreg.tables.identifiers import is_export_name, looks_like_identifier
-from jaxlogreg.tables.options import FileError, Reading
-from jaxlogreg.tables.sheets import Sheet
+from jaxlogreg.tables.options import FileError, FileOptions
+from jaxlogreg.tables.raw_table import Notes
 
-MOST_COLUMNS = 4 * limits.MOST_COEFFICIENTS
-_SAMPLE_ROWS = 1_000
+MOST_COLUMNS = 4 * limits.MOST_COEFFICIENTS  # a model may use only some of a file's columns
+_SAMPLE_ROWS = 1_000  # enough to judge a column's type, since every cell is then held to it
+_LATER_SAMPLE_ROWS = 100  # from each further chunk of a streamed file
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples, modulo 1, spread evenly and never repeat
+_PARALLEL_ABOVE = 10_000  # fewer rows are converted sooner than threads would start
+_MOST_NAMES_LISTED = 30
 
 
-class Table:
+class TableFile:
     """Opening one reads only its head. `wanted` names help to choose a workbook's sheet.
 
     With `verbatim`, `raw_chunks` keeps the spelling of every number in a text file.
@@ -35,37 +41,37 @@ class Table:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        how: Reading,
+        how: FileOptions,
         wanted: Sequence[str] = (),
         verbatim: bool = False,
     ) -> None:
         self.path, self.how = Path(path), how
         with self._naming_the_file():
-            self.sheet = _open(self.path, how, wanted, verbatim or bool(how.categorical))
-            if len(self.sheet.names) > MOST_COLUMNS:
+            self.raw = open_file(self.path, how, wanted, verbatim or bool(how.categorical))
+            if len(self.raw.names) > MOST_COLUMNS:
                 raise ValueError(
-                    f"it has {len(self.sheet.names):,} columns, and the limit is {MOST_COLUMNS:,}. "
+                    f"it has {len(self.raw.names):,} columns, and the limit is {MOST_COLUMNS:,}. "
                     "If it is transposed, give it one row for each observation."
                 )
-        self.names = _unique(self.sheet.names, self.notes)
+        self.names = _unique(self.raw.names, self.notes)
         self.streamed = False
         """Set before any reading, to hold only a chunk of rows at a time."""
 
     @property
-    def notes(self) -> dict[str, None]:
-        return self.sheet.notes
+    def notes(self) -> Notes:
+        return self.raw.notes
 
     @cached_property
     def named(self) -> bool:
         """Whether the file has a header."""
-        return self.sheet.names != placeholders(len(self.names))
+        return self.raw.names != placeholders(len(self.names))
 
     def find(self, name: str) -> str:
         """The column with this name, but for case and spaces."""
         name, key = cells.tidy(name), cells.name_key(name)
-        if self.sheet.names.count(name) <= 1 and name in self.names:
+        if self.raw.names.count(name) <= 1 and name in self.names:
             return name
-        pairs = zip(self.names, self.sheet.names, strict=True)
+        pairs = zip(self.names, self.raw.names, strict=True)
         found = [own for own, written in pairs if key and cells.name_key(written) == key]
         if len(found) > 1:
             raise ValueError(
@@ -74,7 +80,7 @@ class Table:
         if not found:
             raise ValueError(
                 f"{self.path}: there is no column {name!r}; the columns are "
-                f"{listed(map(repr, self.names), 30)}"
+                f"{listed(map(repr, self.names), _MOST_NAMES_LISTED)}"
             )
         return found[0]
 
@@ -92,27 +98,28 @@ class Table:
     def typed(self, raw: pa.Table, names: Sequence[str], start: int) -> pa.Table:
         """These columns of a raw chunk, which has `start` rows of data before it."""
 
-        def converted(column: Column) -> pa.ChunkedArray:
-            return convert(column, raw[column.name], self.how, self.notes, place)
+        # Threads do not inherit the context, which says how messages spell options.
+        context, types = copy_context(), self.columns
+
+        def converted(name: str) -> pa.ChunkedArray:
+            return context.copy().run(convert, types[name], raw[name], self.how, self.notes, place)
 
         def place(row: int) -> str:
-            return self.sheet.place(start + row)
+            return self.raw.place(start + row)
 
-        chosen = [self.columns[name] for name in names]
         with self._naming_the_file(), ThreadPoolExecutor(pa.cpu_count()) as pool:
-            spread = pool.map if len(raw) > 10_000 else map
-            values = spread(converted, chosen)
-            return pa.table(dict(zip(names, values, strict=True)))
+            spread = pool.map if len(raw) > _PARALLEL_ABOVE else map
+            return pa.table(dict(zip(names, spread(converted, names), strict=True)))
 
     @cached_property
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, ColumnType]:
         """Leaves out those with neither a name nor a value."""
         categorical = set(map(self.find, self.how.categorical))
         found = {}
-        for j, (name, written) in enumerate(zip(self.names, self.sheet.names, strict=True)):
+        for j, (name, written) in enumerate(zip(self.names, self.raw.names, strict=True)):
             sample = self._survey[1][name]
-            if j in self.sheet.declared and len(sample):
-                found[name] = columns.of_declared(name, self.sheet.declared[j], self.how)
+            if j in self.raw.declared and len(sample):
+                found[name] = columns.of_declared(name, self.raw.declared[j], self.how)
             elif name in categorical:
                 found[name] = columns.as_text(name, _texts(sample), self.how)
             elif pa.types.is_string(sample.type):
@@ -122,16 +129,16 @@ class Table:
             if not written and found[name].kind == "empty":
                 del found[name]
         proven = {mark for column in found.values() for mark in column.marks}
-        if self.sheet.separator is None:
+        if self.raw.separator is None:
             proven.discard(".")  # a workbook's own numbers say nothing of those typed as text
         for column in found.values():
-            columns.settle_mark(column, proven, self.sheet.separator, self.how)
+            columns.settle_mark(column, proven, self.raw.separator, self.how)
         return found
 
     def expect_numbers(self, name: str) -> None:
         """Words in this column will be refused, however many there are."""
         if name not in self.columns or self.columns[name].kind in ("text", "empty"):
-            column = Column(name, "number", points_are_decimal=self.sheet.separator != ";")
+            column = ColumnType(name, "number", points_are_decimal=self.raw.separator != ";")
             self.columns[name] = column
 
     def release(self) -> None:
@@ -142,15 +149,15 @@ class Table:
     def identifier(self, name: str) -> str | None:
         """Why the column seems to name rows rather than measure them, if it does."""
         j = self.names.index(name)
-        if j in self.sheet.frame_index:
+        if j in self.raw.frame_index:
             return "the index of a data frame"
         head = [text.strip().strip("'\"") for text in _texts(self._survey[0][name])]
         before = takewhile(lambda other: other != name, self.columns)
         return looks_like_identifier(
             self.columns[name],
-            self.sheet.names[j],
-            [text for text in head if not columns.is_missing(text, self.how)],
-            first=all(is_export_name(self.sheet.names[self.names.index(n)]) for n in before),
+            self.raw.names[j],
+            [text for text in head if not self.how.is_missing(text)],
+            first=all(is_export_name(self.raw.names[self.names.index(n)]) for n in before),
             named=self.named,
         )
 
@@ -161,7 +168,7 @@ class Table:
     def _read(self) -> Iterator[pa.Table]:
         rows = 0
         with self._naming_the_file():
-            for chunk in filter(len, self.sheet.chunks(self.streamed)):
+            for chunk in filter(len, self.raw.chunks(self.streamed)):
                 rows += len(chunk)
                 yield pa.table(list(map(_plain_type, chunk.columns)), self.names)
             if not rows:
@@ -174,7 +181,7 @@ class Table:
         parts: dict[str, list[pa.Array]] = {name: [] for name in self.names}
         for raw in self.raw_chunks():
             head = raw[:_SAMPLE_ROWS] if head is None else head
-            size = _SAMPLE_ROWS // 10 if parts[self.names[0]] else _SAMPLE_ROWS
+            size = _LATER_SAMPLE_ROWS if parts[self.names[0]] else _SAMPLE_ROWS
             for name in self.names:
                 parts[name].append(self._sample(raw[name], size))
         return head, {name: pa.chunked_array(arrays) for name, arrays in parts.items()}
@@ -184,11 +191,11 @@ class Table:
         if len(present) <= size:
             return present.combine_chunks()
         # Uneven steps, so that the sample cannot fall in with a pattern in the rows.
-        rows = sorted(int(len(present) * (at * 0.618033988749895 % 1)) for at in range(size))
+        rows = sorted(int(len(present) * (at * _GOLDEN_RATIO % 1)) for at in range(size))
         sample = present.take(rows).combine_chunks()
         if pa.types.is_string(raw.type):
             texts = set(map(str.strip, sample.to_pylist()))
-            if all(columns.is_missing(t, self.how) or cells.is_missing_number(t) for t in texts):
+            if all(map(self.how.is_missing_number, texts)):
                 return pc.unique(present)[:size]
         return sample
 
@@ -196,27 +203,13 @@ class Table:
     def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, pa.ArrowException) as error:
-            raise FileError(f"{self.path}: {error}") from None
-        except OSError as error:
-            if error.filename:
+        except (ValueError, OSError, pa.ArrowException) as error:
+            if getattr(error, "filename", None):
                 raise
             raise FileError(f"{self.path}: {error}") from None
 
 
-def _open(path: Path, how: Reading, wanted: Sequence[str], verbatim: bool) -> Sheet:
-    if path.exists() and not path.is_file():
-        raise ValueError("it is a folder or a pipe, and must be a regular file")
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic == b"PAR1":
-        return binary.open_parquet(path)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        return binary.open_workbook(path, how, wanted)
-    return delimited.open_text(path, how, verbatim)
-
-
-def _unique(written: list[str], notes: dict[str, None]) -> list[str]:
+def _unique(written: list[str], notes: Notes) -> list[str]:
     """A column with no name is named by its place, and repeats of a name are numbered."""
     counts, seen, taken = Counter(written), Counter[str](), set(written)
     names = []

@@ -9,15 +9,18 @@ import pyarrow.compute as pc
 
 from jaxlogreg.tables import cells
 
-_FEWEST_ROWS = 5
-_MOST_SUMMARIES = 3
-_FEWEST_TERMS = 3
-"""A sum of fewer numbers than this is too easily equal to the next number by chance."""
-_MOST_COLUMNS = 100
-"""Of a wider table, the first ones are evidence enough."""
+_FEWEST_ROWS = 5  # above a total
+_MOST_SUMMARIES = 3  # such as a sum, a mean and a standard deviation
+_FEWEST_TERMS = 3  # a sum of fewer numbers is too easily equal to the next number by chance
+_FEWEST_AGREEING = 2  # one column may add up by chance
+_MOST_COLUMNS = 100  # of a wider table, the first ones are evidence enough
+_ROUNDED_SUM = 0.95  # a total may be this far below the sum of its rounded terms
+_FLOAT_ERROR = 1e-9  # generous, for a sum of millions of terms
+_MOST_PLACES, _LARGEST_WITH_PLACES = 10, 1e15  # beyond these, float64 blurs the decimal places
+_LONGEST_NUMBER = 100  # a longer cell is prose, and slow to tidy
 
 
-class Totals:
+class TotalFinder:
     """`tables` reads all the rows afresh, which happens only if the last one looks like a total."""
 
     def __init__(self, tables: Callable[[], Iterable[pa.Table]]) -> None:
@@ -55,16 +58,17 @@ class Totals:
         sums = means = others = 0
         for j, values in columns.items():
             total, count = self._whole_file(mark)[j] - _sum_and_count(values[at:])
-            error = _rounding(values[: at + 1]) * (1 + math.sqrt(count)) + 1e-9 * abs(total)
+            error = _rounding(values[: at + 1]) * (1 + count**0.5) + _FLOAT_ERROR * abs(total)
+            mean_error = _rounding(values[at : at + 1]) + _FLOAT_ERROR
             if abs(values[at] - total) <= error:
                 sums += _terms(values[:at]) >= _FEWEST_TERMS
-            elif count and abs(values[at] - total / count) <= _rounding(values[at : at + 1]) + 1e-9:
+            elif count and abs(values[at] - total / count) <= mean_error:
                 means += _terms(values[:at]) >= _FEWEST_TERMS
             else:
                 others += 1  # as a column of row numbers would
         if others:
-            return others == 1 and sums >= 2
-        return sums + means >= 2 or (sums == 1 and labelled)
+            return others == 1 and sums >= _FEWEST_AGREEING
+        return sums + means >= _FEWEST_AGREEING or (sums == 1 and labelled)
 
     def _whole_file(self, mark: str) -> np.ndarray:
         """Each column's sum and count of numbers."""
@@ -83,7 +87,7 @@ def _stands_out(columns: list[np.ndarray], labelled: bool) -> bool:
     if any(_rounding(values[-1:]) and not _rounding(values[:-1]) for values in usable):
         return True  # a fraction below whole numbers, as their mean would be
     if positive := [values for values in usable if np.nanmin(values[:-1]) >= 0]:
-        return any(values[-1] >= 0.95 * np.nansum(values[:-1]) for values in positive)
+        return any(values[-1] >= _ROUNDED_SUM * np.nansum(values[:-1]) for values in positive)
     return labelled and any(abs(v[-1]) > np.nanmax(np.abs(v[:-1])) for v in usable)
 
 
@@ -98,8 +102,9 @@ def _sum_and_count(values: np.ndarray) -> np.ndarray:
 
 def _rounding(values: np.ndarray) -> float:
     """Half of the last decimal place that the numbers show. Whole numbers are taken as exact."""
-    finite = values[np.abs(values) < 1e15]
-    places = next((n for n in range(10) if (finite.round(n) == finite).all()), 10)
+    finite = values[np.abs(values) < _LARGEST_WITH_PLACES]
+    enough = (n for n in range(_MOST_PLACES) if (finite.round(n) == finite).all())
+    places = next(enough, _MOST_PLACES)
     return 0.5 * 10.0**-places if places else 0.0
 
 
@@ -118,7 +123,7 @@ def _numbers(column: pa.ChunkedArray, mark: str) -> np.ndarray:
             pass
 
     def value(text: str) -> float:
-        found = cells.number(cells.tidy(text)) if len(text) < 100 else None
+        found = cells.number(cells.tidy(text)) if len(text) < _LONGEST_NUMBER else None
         return found.values.get(mark, next(iter(found.values.values()))) if found else math.nan
 
     distinct = pc.unique(column)

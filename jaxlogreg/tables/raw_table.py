@@ -8,13 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxlogreg.tables import cells
-from jaxlogreg.tables.levels import Declared
-from jaxlogreg.tables.totals import Totals
+from jaxlogreg.tables.columns import DeclaredLevels
+from jaxlogreg.tables.totals import TotalFinder
+
+Notes = dict[str, None]
+"""Decisions worth telling the user, in order and each once."""
 
 HEAD_ROWS = 200
 """The header must be among this many first rows."""
-CHUNK_BYTES = 2**24
-_FOOTER_ROWS = 20
+CHUNK_BYTES = 2**24  # of a streamed chunk: large enough that its overhead does not show
+_FOOTER_ROWS = 20  # more odd rows than this are no footer, but a fault to report
+TYPING_ROWS = 30  # enough to see whether a column holds numbers
+_LONGEST_QUOTED = 70  # so that a row in a message fits on a line
 _PADDING = " \t\xa0\x1a\ufeff'\""
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|totale?|totaal|sum|summe|somme|suma|gesamt|average|mean|median"
@@ -23,7 +28,7 @@ _SUMMARY = re.compile(
 )
 
 
-class Sheet(NamedTuple):
+class RawTable(NamedTuple):
     """A file's table before its columns have types."""
 
     names: list[str]
@@ -32,20 +37,19 @@ class Sheet(NamedTuple):
     """Reads the rows afresh, with columns named by position: in small tables if given True."""
     place: Callable[[int], str]
     """Where a row of data, counted from 0, is in the file: "line 12". It may read the file anew."""
-    notes: dict[str, None]
-    """Decisions worth telling the user, in order and each once."""
+    notes: Notes
     size: int
     """About how many bytes the rows take."""
     separator: str | None = None
-    declared: Mapping[int, Declared] = {}
+    declared: Mapping[int, DeclaredLevels] = {}
     """The categories that the file declares, by position. Complete once all rows have been read."""
     frame_index: Sequence[int] = ()
     """The positions of columns that the file declares to be a data frame's unnamed index."""
 
 
 def quoted(row: Sequence[str | None]) -> str:
-    text = " | ".join(cell[:100].strip() for cell in row if cell)
-    return repr(text if len(text) <= 70 else text[:69] + "…")
+    text = " | ".join(cell.strip()[: _LONGEST_QUOTED + 1] for cell in row if cell)
+    return repr(text if len(text) <= _LONGEST_QUOTED else text[: _LONGEST_QUOTED - 1] + "…")
 
 
 def is_remark(row: Sequence[str]) -> bool:
@@ -66,11 +70,22 @@ def is_aside(row: Sequence[str]) -> bool:
     return lone or is_remark(row) or _SUMMARY.fullmatch(filled[0]) is not None
 
 
+def skips(row: list[str], notes: Notes) -> bool:
+    """Whether a row of the wrong width is blank, or an aside that a note now records."""
+    if not any(cell.strip(" \t\xa0\x1a\0") for cell in row):
+        return True
+    note = f"skipped, as not a row of data: {quoted(row)}"
+    if is_aside(row) and (note in notes or len(notes) < HEAD_ROWS):
+        notes[note] = None
+        return True
+    return False
+
+
 def only_data(
-    read: Callable[[bool], Iterable[pa.Table]], names: list[str], notes: dict[str, None]
+    read: Callable[[bool], Iterable[pa.Table]], names: list[str], notes: Notes
 ) -> Callable[[bool], Iterator[pa.Table]]:
     """A reader like `read`, but with no empty rows, repeats of the header, or footer."""
-    totals = Totals(lambda: (_without_blanks(table, names) for table in read(True)))
+    totals = TotalFinder(lambda: (_without_blanks(table, names) for table in read(True)))
 
     def chunks(small: bool) -> Iterator[pa.Table]:
         held: list[pa.Table] = []
@@ -115,7 +130,7 @@ def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
     return table.filter(pc.invert(pc.or_(blank, repeat)))
 
 
-def _without_footer(table: pa.Table, totals: Totals, notes: dict[str, None]) -> pa.Table:
+def _without_footer(table: pa.Table, totals: TotalFinder, notes: Notes) -> pa.Table:
     tail = table[max(len(table) - HEAD_ROWS, 0) :]
     texts = [column.cast(pa.string()).fill_null("").to_pylist() for column in tail.columns]
     rows = [[cell.strip().strip(_PADDING) for cell in row] for row in zip(*texts, strict=True)]
@@ -138,7 +153,7 @@ def _is_footer(row: list[str], above: list[list[str]]) -> bool:
         return False
     if any(other[j].casefold() == label.casefold() for other in above):
         return False
-    among_numbers = 2 * sum(map(cells.is_value, others[:30])) > len(others[:30])
+    among_numbers = cells.most(map(cells.is_value, others[:TYPING_ROWS]))
     if _SUMMARY.fullmatch(label):
         # Max may be someone's name, and "Total Energies" a firm's.
         plain = label.casefold().rstrip(":") in ("total", "totals", "grand total", "sum", "summe")
@@ -153,11 +168,7 @@ def bytes_held(text: pa.ChunkedArray, wanted: bytes) -> set[int]:
     return {byte for store in stores for byte in wanted if byte in store}
 
 
-def text_schema(width: int) -> pa.Schema:
-    return pa.schema([(str(j), pa.string()) for j in range(width)])
-
-
 def text_table(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
     """Rows of cells as a table, each padded or cut to the width."""
-    columns = [[row[j] if j < len(row) else "" for row in rows] for j in range(width)]
-    return pa.table(columns, schema=text_schema(width))
+    columns = ([row[j] if j < len(row) else "" for row in rows] for j in range(width))
+    return pa.table({str(j): pa.array(column, pa.string()) for j, column in enumerate(columns)})

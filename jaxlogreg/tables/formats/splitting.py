@@ -11,13 +11,13 @@ from itertools import islice
 
 from jaxlogreg.tables import cells
 from jaxlogreg.tables.options import ALIGNED
-from jaxlogreg.tables.sheets import quoted
+from jaxlogreg.tables.raw_table import quoted
 
 NumberedRow = tuple[list[str], int]
 
 LONGEST_CELL = 2**28
 """In characters. It bounds the memory that an unclosed quote takes in a file of any size."""
-_MOST_LINES_IN_SINGLE_QUOTES = 50
+_MOST_LINES_IN_SINGLE_QUOTES = 50  # a quote that is open for longer was an apostrophe
 _UP_TO_CLOSING_QUOTE = re.compile(r'[^"]*+(?:""[^"]*+)*+(?=")')
 _ALIGNED_CELL = re.compile(r""""((?:[^"]|"")*+)"(?!\S)|('(?:[^']|(?<=\S)'(?=\S))*+'(?!\S)|\S+)""")
 
