@@ -293,6 +293,17 @@ def test_valid_utf8_is_utf8_however_oddly_it_reads(column):
     assert column(*"xé" * 20) == [*"xé" * 20]
 
 
+@pytest.mark.parametrize(("word", "encoding"), [("Москва", "cp1251"), ("東京", "cp932")])
+def test_another_code_page_is_never_misread_in_silence(read, word, encoding):
+    content = ("city,y\n" + f"{word},1\nParis,0\n" * 5).encode(encoding)
+    try:
+        (message,) = read(content).attrs["notes"]
+    except ValueError as error:
+        message = str(error)
+    assert "encoding=" in message
+    assert read(content, encoding=encoding)["city"][0] == word
+
+
 def test_options_for_levels_and_missing_values(column):
     assert column("1.5", "-999.0", "2", missing=["-999"]) == [1.5, None, 2]
     assert column("NA", "EU", "NA", not_missing="NA") == ["NA", "EU", "NA"]

@@ -41,7 +41,7 @@ def read_table(
         columns: read only these. Names match without regard to case and spaces.
         separator: one character, "tab", or "space" for aligned columns.
         decimal: "." or ",", for numbers such as 1,234 that can be read both ways.
-        encoding: such as "cp1250". Unicode and the commonest code pages are recognised.
+        encoding: such as "cp1250". Unicode and cp1252 are recognised.
         sheet: the name of a workbook's sheet.
         header: whether a row names the columns. Without one they are x1, x2 and so on.
         skip: ignore this many lines at the top.

@@ -22,8 +22,9 @@ from jaxlogreg.tables.options import ALIGNED, FileOptions
 from jaxlogreg.tables.raw_table import HEAD_ROWS, Notes, RawTable
 
 _HEAD_BYTES = 2**22  # the part of a file in which its encoding and any quotes are sought
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
-"""In order of preference: a few accents among numbers fit many code pages equally well."""
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+"""One code page only, since a few accents among numbers fit many equally well."""
+_MOST_NOISE = 0.5  # a table has more symbols than prose, for which the detector allows 0.2
 _SEPARATOR_LINES = 60  # the last of the head, which are the furthest from any title
 _PART_CELLS = 200_000  # held as Python's strings at one time
 _LINES_PER_BLOCK = 16  # Arrow fails on a line that is longer than a block, so leave room
@@ -216,18 +217,13 @@ class _TextFile:
 
 
 def _encoding(head: bytes) -> str:
-    # Valid UTF-8 is never an accident, but the detector rejects it if the text reads oddly.
-    if head.decode(errors="ignore").encode() == head and 4 * head.count(0) <= len(head):
-        return "utf_8"
-    matches = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS)
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    for name in _ENCODINGS:
-        if name in possible:
-            return name
-    raise ValueError(
-        "the file is not text, a workbook or Parquet. "
-        f"If it is text, name its encoding with {option('encoding')}."
-    )
+    found = charset_normalizer.from_bytes(head, threshold=_MOST_NOISE, cp_isolation=_ENCODINGS)
+    if (best := found.best()) is None:
+        raise ValueError(
+            "the file is not text in a recognised encoding, a workbook or Parquet. If it is text, "
+            f"name its encoding, as in {option('encoding', 'cp1252')}."
+        )
+    return best.encoding
 
 
 def _separator(lines: list[str]) -> str:
