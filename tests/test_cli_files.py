@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from test_cli import assert_same, data, oracle, run  # noqa: F401
 
+from jaxlogreg import read_table
 from jaxlogreg.cli.flags import Roles
 from jaxlogreg.cli.selection import Selection
 from jaxlogreg.tables import raw_table
@@ -128,3 +129,13 @@ def test_a_computed_term_and_a_third_label_are_named_by_their_lines(run, data):
     assert "'unsure' in line 32" in run("fit bad.csv --target arm --features a --by site").err
     Path("labels.csv").write_text("\n\n" + data[["arm"]].to_csv(index=False))
     assert "labels.csv: 'arm' is 'unsure' in line 34" in run("fit ab.csv --labels labels.csv").err
+
+
+def test_options_are_flags_only_in_the_command_and_users_text_is_left_alone(run):
+    """So many rows are converted by several threads."""
+    Path("long.csv").write_text("or l2,y\n" + "1.5,0\n2.5,1\n" * 6_000 + "firth=True,1\n")
+    error = run("fit long.csv --target y").err
+    assert "--missing firth=True if" in error
+    assert "--categorical 'or l2' if" in error
+    with pytest.raises(ValueError, match="categorical='or l2' if"):
+        read_table("long.csv")

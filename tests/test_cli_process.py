@@ -39,10 +39,10 @@ def test_help_imports_nothing_heavy(run):
     assert not imports & {"jax", "numpy", "pandas", "pyarrow"}
 
 
-def test_numbers_need_no_formulas_and_fill_the_cache(run, tmp_path):
+def test_numbers_need_no_pandas_and_fill_the_cache(run, tmp_path):
     out, imports, errors = run("fit data.csv --target y --features a --json")
     assert (json.loads(out)["status"], errors) == ("CONVERGED", [])
-    assert not imports & {"formulaic", "matplotlib"}
+    assert not imports & {"pandas.core", "formulaic", "matplotlib"}
     assert any(tmp_path.glob("**/jaxlogreg/compiled/*"))
 
 

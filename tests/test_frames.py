@@ -60,6 +60,12 @@ def test_declared_categories_keep_their_order(kind):
     assert jlr.fit(KINDS[kind](frame), y).names == ["intercept", "k[T.1]", "k[T.2]", "a"]
 
 
+def test_an_arrow_table_in_sliced_and_empty_pieces():
+    whole = pa.Table.from_pandas(FRAME[["a", "k"]].astype({"a": "float32"}))
+    pieces = pa.concat_tables([whole[:0], whole[:7], whole[7:]])
+    np.testing.assert_allclose(jlr.fit(pieces, y).coef, glm(whole.to_pandas(), y).params)
+
+
 def test_rows_with_missing_values_are_dropped_and_counted():
     frame = FRAME.assign(w=1.0, unused=np.nan)
     frame.loc[0, "a"], frame.loc[1, "g"], frame.loc[2, "y"], frame.loc[3, "w"] = (

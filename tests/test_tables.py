@@ -139,6 +139,10 @@ def test_a_file_name_is_only_a_name(read, name):
     assert read(CLEAN, name).to_dict("list") == EXPECTED
 
 
+def test_a_name_is_no_pattern_for_repeats_of_the_header(read):
+    assert len(read("a_%,b\\\nax1,b\\\nax2,c\na_%,b\\\nax1,c\n", header=True)) == 3
+
+
 def test_compressed(read):
     assert read(gzip.compress(CLEAN.encode()), "data.csv.gz").to_dict("list") == EXPECTED
 

@@ -30,14 +30,16 @@ _NOT_FEATURES = {"empty": "no values", "date": "dates", "unusable": "not numbers
 def open_table(
     path: Path, how: FileOptions, wanted: Sequence[str], stream: bool | None, verbatim: bool = False
 ) -> TableFile:
-    """The file, read or surveyed. Arrow reads without the GIL, so slow imports run meanwhile."""
+    """The file, read or surveyed. Arrow reads without the GIL, so JAX is imported meanwhile."""
+    for shared in ("numpy.ma", "numpy.random"):  # pandas needs them too, and two threads would race
+        import_module(shared)
     with ThreadPoolExecutor(1) as pool:
-        imported = pool.map(import_module, ["pandas", "jaxlogreg.fitting.single"])
+        imported = pool.submit(import_module, "jaxlogreg.fitting.single")
         table = TableFile(path, how, wanted, verbatim)
         table.streamed = table.raw.size > STREAM_ABOVE_BYTES if stream is None else stream
         table.how = replace(how, categorical=find_all(table, how.categorical))
         table.columns  # noqa: B018
-    list(imported)  # raises any error of theirs
+    imported.result()
     return table
 
 
@@ -66,7 +68,7 @@ def is_categorical(type: pa.DataType) -> bool:
 
 
 def as_frame(data: pa.Table, levels: dict[str, list[Any]] | None = None) -> DataFrame:
-    """Text becomes pandas' categories, which keep their order. Numbers alone are not copied.
+    """Text becomes pandas' categories, which keep their order. Numbers alone need no pandas.
 
     `levels` are those of the whole file, if these rows are only a chunk of it.
     """

@@ -107,6 +107,10 @@ def _column(name: str, series: nw.Series[Any]) -> Values:
     dtype = series.dtype
     if dtype.is_numeric() or dtype.is_boolean():
         floats = series if dtype.is_float() else series.cast(nw.Float64)
+        if series.implementation.is_pyarrow() and len(floats) and not floats.null_count():
+            # Arrow's `to_numpy` would import pandas.
+            parts = [np.from_dlpack(chunk) for chunk in floats.to_native().chunks]
+            return np.asarray(np.concatenate(parts) if len(parts) > 1 else parts[0], float)
         return np.asarray(floats.to_numpy(), float)
     import pandas as pd
 

@@ -3,6 +3,9 @@
 A reader in `formats` splits a file into cells. The rest is the same for every format: `header` and
 `raw_table` tell data from what surrounds it, `columns` judges each column's type from a sample,
 `conversion` holds every cell to that type, and `table` ties these together.
+
+Arrow imports pandas, which is slow, once it is handed a Python value or asked for `to_numpy`. The
+code that a clean file of numbers passes through does neither.
 """
 
 import os

@@ -120,7 +120,7 @@ def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
     for column, name in zip(table.columns, names, strict=False):
         if column.type == pa.string():
             text = pc.utf8_trim(column, _PADDING)
-            here = pc.equal(text, ""), pc.equal(text, name.strip(_PADDING))
+            here = _equal(text, ""), _equal(text, name.strip(_PADDING))
         else:
             here = column.is_null(), column.is_null()
         blank = here[0] if blank is None else pc.and_(blank, here[0])
@@ -130,10 +130,17 @@ def _without_blanks(table: pa.Table, names: list[str]) -> pa.Table:
     return table.filter(pc.invert(pc.or_(blank, repeat)))
 
 
+def _equal(text: pa.ChunkedArray, word: str) -> pa.ChunkedArray:
+    """`pc.equal` would import pandas to convert the word."""
+    if not word:
+        return pc.invert(pc.binary_length(text).cast(pa.bool_()))
+    return pc.match_like(text, re.sub(r"[\\%_]", r"\\\g<0>", word))
+
+
 def _without_footer(table: pa.Table, totals: TotalFinder, notes: Notes) -> pa.Table:
     tail = table[max(len(table) - HEAD_ROWS, 0) :]
-    texts = [column.cast(pa.string()).fill_null("").to_pylist() for column in tail.columns]
-    rows = [[cell.strip().strip(_PADDING) for cell in row] for row in zip(*texts, strict=True)]
+    texts = [column.cast(pa.string()).to_pylist() for column in tail.columns]
+    rows = [[(c or "").strip().strip(_PADDING) for c in row] for row in zip(*texts, strict=True)]
     end = len(rows)
     while end > max(len(rows) - _FOOTER_ROWS, 1) and _is_footer(rows[end - 1], rows[: end - 1]):
         end -= 1

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -191,8 +192,9 @@ class TableFile:
         if len(present) <= size:
             return present.combine_chunks()
         # Uneven steps, so that the sample cannot fall in with a pattern in the rows.
-        rows = sorted(int(len(present) * (at * _GOLDEN_RATIO % 1)) for at in range(size))
-        sample = present.take(rows).combine_chunks()
+        rows = np.sort(len(present) * (np.arange(size) * _GOLDEN_RATIO % 1)).astype(np.int64)
+        places = pa.Array.from_buffers(pa.int64(), size, [None, pa.py_buffer(rows)])  # no pandas
+        sample = present.take(places).combine_chunks()
         if pa.types.is_string(raw.type):
             texts = set(map(str.strip, sample.to_pylist()))
             if all(map(self.how.is_missing_number, texts)):

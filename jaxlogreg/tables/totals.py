@@ -18,6 +18,7 @@ _ROUNDED_SUM = 0.95  # a total may be this far below the sum of its rounded term
 _FLOAT_ERROR = 1e-9  # generous, for a sum of millions of terms
 _MOST_PLACES, _LARGEST_WITH_PLACES = 10, 1e15  # beyond these, float64 blurs the decimal places
 _LONGEST_NUMBER = 100  # a longer cell is prose, and slow to tidy
+_FEW_ROWS = 1_000  # these pass through Python sooner than `to_numpy` would import pandas
 
 
 class TotalFinder:
@@ -118,7 +119,7 @@ def _numbers(column: pa.ChunkedArray, mark: str) -> np.ndarray:
     """NaN for a cell that is not a number."""
     if mark == "." or column.type != pa.string():
         try:
-            return column.cast(pa.float64()).to_numpy()
+            return _as_numpy(column.cast(pa.float64()), float)
         except pa.ArrowInvalid:
             pass
 
@@ -128,4 +129,8 @@ def _numbers(column: pa.ChunkedArray, mark: str) -> np.ndarray:
 
     distinct = pc.unique(column)
     values = np.array(list(map(value, distinct.to_pylist())), float)
-    return values[pc.index_in(column, distinct).to_numpy()]
+    return values[_as_numpy(pc.index_in(column, distinct), int)]
+
+
+def _as_numpy(column: pa.ChunkedArray, dtype: type) -> np.ndarray:
+    return np.array(column.to_pylist(), dtype) if len(column) <= _FEW_ROWS else column.to_numpy()
