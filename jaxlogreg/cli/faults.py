@@ -50,7 +50,7 @@ def _first_fault(selection: Selection, event: str | None) -> str | None:
         if len(counts) <= _MOST_LABELS:
             counts += count_labels(used.y)
     labels = listed(repr(level(key)) for key, _ in counts.most_common(_MOST_LABELS))
-    label_rule = f"the outcome {LABEL_RULE}, but it has {labels}"
+    label_rule = f"the outcome {LABEL_RULE}" + f", but it has {labels}" * (len(counts) > 2)
     for rows, used in _parts(selection):
         stray = stray_labels(used.y, counts, event)
         checks = [(used.about.outcome.name, used.y, stray, label_rule)]
