@@ -11,6 +11,7 @@ from jaxlogreg.fitting.options import describe, make_plan, read_options
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.objective import Loss, logistic_loss
+from jaxlogreg.output.spelling import option
 from jaxlogreg.results import advice
 from jaxlogreg.results.fits import Fit, without_misnamed
 from jaxlogreg.solver.solve import solve
@@ -140,8 +141,8 @@ def fit_source(
         by_newton = Fit(solve(source, ours, l2, None), about._replace(cov="classical"))
     message = advice.trouble(result, by_newton)
     if about.intercept and _has_own_ones(source, result):
-        option = "fit_intercept" if about.call.estimator else "intercept"
-        message += f" X has a constant column already: remove it, or pass {option}=False."
+        without = option("fit_intercept" if about.call.estimator else "intercept", False)
+        message += f" X has a constant column already: remove it, or pass {without}."
     warnings.warn(message, FitWarning, stacklevel=3)
     return result
 

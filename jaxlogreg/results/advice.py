@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxlogreg.objective import logistic_loss
+from jaxlogreg.output.spelling import either, option
 from jaxlogreg.output.text import counted, listed
 from jaxlogreg.status import Status
 
@@ -28,8 +29,8 @@ def trouble(fit: "Fit", by_newton: "Fit | None" = None) -> str:
 def _penalty(fit: "Fit") -> str:
     """The way to shrink the coefficients, or shrink them more."""
     if fit.estimates.l2[0]:
-        return "a smaller C" if fit.about.call.estimator else "a larger l2"
-    return "a finite C" if fit.about.call.estimator else "l2"
+        return "a smaller C" if fit.about.call.estimator else f"a larger {either('l2', '--l2')}"
+    return "a finite C" if fit.about.call.estimator else either("l2", "--l2")
 
 
 def _firth_would_do(fit: "Fit") -> bool:
@@ -40,11 +41,15 @@ def _separated(fit: "Fit") -> str:
     out, names = fit.estimates, np.array(fit.names, object)
     firth = _firth_would_do(fit)
     if fit.null_loglik < 0 and not out.l2[0]:
-        remedy = f"Use {'firth=True or ' * firth}{_penalty(fit)} for finite estimates."
+        remedy = (
+            f"Use {(option('firth', True) + ' or ') * firth}{_penalty(fit)} for finite estimates."
+        )
     else:
-        remedy = f"Both outcomes must occur for a finite fit{', or use firth=True' * firth}."
+        other = f", or use {option('firth', True)}" * firth
+        remedy = f"Both outcomes must occur for a finite fit{other}."
     if np.isnan(out.finite_cov).all() and not np.isfinite(fit.coef).any() and out.cost[0] != 0:
-        more = "" if np.isfinite(out.cost[0]) else " Or raise max_iter, to finish that fit."
+        max_iter = either("max_iter", "--max-iter")
+        more = "" if np.isfinite(out.cost[0]) else f" Or raise {max_iter}, to finish that fit."
         return (
             "The data are separated, and the fit of the other rows did not converge, so there is no"
             f" estimate for any coefficient. {remedy}{more}"
@@ -90,7 +95,7 @@ def _to_converge(fit: "Fit") -> str:
         if fit.n_iter:
             return "J is no longer finite. Take smaller steps, or use the default solver."
         return "The loss is not finite at the start. Pass an init at which it is."
-    remedies = ["raise max_iter"] * spent
+    remedies = [f"raise {either('max_iter', '--max-iter')}"] * spent
     remedies += ["use the default solver"] * (call.solver == "gradient descent")
     remedies += ["test your derivatives with check_derivatives"] * (
         call.solver == "your own derivatives"
@@ -105,16 +110,17 @@ def _to_converge(fit: "Fit") -> str:
         return text or "Rescale the columns, or start from another init."
     return text or (
         "Some rows are predicted too nearly perfectly for floating point to find the optimum. Use"
-        f" {'firth=True or ' * _firth_would_do(fit)}{_penalty(fit)}."
+        f" {(option('firth', True) + ' or ') * _firth_would_do(fit)}{_penalty(fit)}."
     )
 
 
 def _without_errors(fit: "Fit") -> str:
     names = listed(np.array(fit.names, object)[fit.lacks_errors])
     if fit.about.cov != "cluster":
+        counts = either('weight_kind="counts"', "--weight-kind counts")
         return (
             f"Robust errors cannot be given for {names}, since the rows that determine them are"
-            ' fitted exactly. If the weights are counts, pass weight_kind="counts".'
+            f" fitted exactly. If the weights are counts, pass {counts}."
         )
     return (
         f"The {counted(fit.n_clusters, 'cluster')} cannot give an error for {names}: that takes"

@@ -10,6 +10,7 @@ from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.kernels.estimates import Estimates
 from jaxlogreg.objective import logistic_loss
+from jaxlogreg.output.spelling import option
 from jaxlogreg.output.text import counted
 from jaxlogreg.solver import span
 from jaxlogreg.solver.rowwise import row_derivatives
@@ -72,7 +73,8 @@ def known_offset(about: ModelInfo, X: Any, offset: Any) -> tuple[Any, list[str]]
     if offset is None and about.has_offset:
         if about.offset_column is None or not convert.is_table(X):
             raise ValueError(
-                "the model was fitted with an offset, so prediction needs offset= too (0 for none)"
+                f"the model was fitted with an offset, so prediction needs {option('offset')} too"
+                " (0 for none)"
             )
         offset = about.offset_column
     if isinstance(offset, str):

@@ -88,7 +88,7 @@ def of_fit(fit: "Fit", level: float) -> Report:
         )
     elif about.cov != "classical":
         notes.append("Robust (HC0) errors." if about.cov == "robust" else "Cluster errors.")
-    lines += [textwrap.fill(note, 90) for note in (*notes, trouble(fit)) if note]
+    lines += [textwrap.fill(n, 90, break_on_hyphens=False) for n in (*notes, trouble(fit)) if n]
     return Report("\n".join(lines))
 
 
