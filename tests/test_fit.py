@@ -214,9 +214,9 @@ def naive(z, y):
 @pytest.mark.parametrize("loss", [probit, naive])
 def test_another_loss_claims_no_verdict_on_separated_data(loss):
     with pytest.warns(jlr.FitWarning, match="may have no minimum"):
-        fit = jlr.fit(X, X[:, 0] > np.median(X[:, 0]), loss=loss)
+        fit = jlr.fit(X, X[:, 0] > np.median(X[:, 0]), loss=loss, history=True)
     assert fit.status == jlr.Status.NOT_CONVERGED
-    assert fit.cost < 0.01
+    assert fit.history.cost[-1] == fit.cost < 0.01
 
 
 def spoil(values, place, value):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -83,7 +84,23 @@ def test_imports_point_down():
     assert [(a, b) for a, b in pairs if rank[b.split(".")[1]] > rank[a.split(".")[1]]] == []
 
 
-@pytest.mark.xfail(reason="circles remain", strict=False)
+def test_no_folder_has_more_than_a_dozen_modules():
+    folders = Counter(path.parent.name for path in (ROOT / "jaxlogreg").rglob("[!_]*.py"))
+    assert max(folders.values()) <= 12, folders
+
+
+def test_few_parameters_are_a_bare_any():
+    trees = (ast.parse(path.read_text("utf-8")) for path in (ROOT / "jaxlogreg").rglob("*.py"))
+    hints = [
+        getattr(node, "annotation", None)
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.arg)
+    ]
+    hints = [ast.unparse(hint) for hint in hints if hint]
+    assert hints.count("Any") < 0.05 * len(hints)
+
+
 def test_there_are_no_import_circles():
     graph = imports()
     assert sorted(TopologicalSorter(graph).static_order()) == sorted(graph)

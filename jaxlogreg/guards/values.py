@@ -11,7 +11,7 @@ def is_label(y: AnyArray) -> AnyArray:
     return (y >= 0) & (y <= 1)
 
 
-_RULES: dict[str, tuple[Callable[[np.ndarray], AnyArray], str]] = {
+RULES: dict[str, tuple[Callable[[np.ndarray], AnyArray], str]] = {
     "X": (np.isfinite, "every value must be finite"),
     "y": (is_label, "labels must lie in [0, 1]"),
     "weights": (lambda w: (w >= 0) & (w < np.inf), "weights must be finite and not negative"),
@@ -26,7 +26,7 @@ def bad_value(
 
     `row_number` turns a place in `values` into the user's row. `names` are those of X's columns.
     """
-    valid, rule = _RULES[name]
+    valid, rule = RULES[name]
     if (good := valid(values)).all():
         return None
     place = tuple(map(int, np.unravel_index(good.argmin(), good.shape)))

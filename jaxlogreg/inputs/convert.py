@@ -60,7 +60,7 @@ def dataset(
         from jaxlogreg.inputs import formulas  # narwhals takes a while to import
 
         extras = {"weights": weights, "offset": offset, "cluster": cluster}
-        read = formulas.from_formula if is_formula(X) else formulas.from_features
+        read: Any = formulas.from_formula if is_formula(X) else formulas.from_features
         return of_frame(read(X, y, extras, intercept), event)
     alignment.check_rows({"X": X, "y": y, "weights": weights, "offset": offset, "cluster": cluster})
     matrix = design(X)

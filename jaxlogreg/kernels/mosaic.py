@@ -63,7 +63,7 @@ def sweeper(
 
 
 def add_row(loss: Loss, sums: list[Array], row: list[Array], theta: list[Array]) -> list[Array]:
-    """The sums after one more row: the gradient, the Hessian's triangle, any loss and reach."""
+    """The sums after one more row: the gradient, the Hessian's triangle, any loss and bounds."""
     *x, y, weight, offset = row
     z = sum((a * b for a, b in zip(x, theta, strict=True)), offset)
     value, slope, curvature = (

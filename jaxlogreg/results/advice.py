@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxlogreg.core.options import Algorithm
+from jaxlogreg.output.spelling import either, option
 from jaxlogreg.output.text import counted, listed
 from jaxlogreg.results.quantities import Results
 from jaxlogreg.status import Status
@@ -24,8 +25,8 @@ def trouble(fit: Results, by_newton: Results | None = None) -> str:
 def _penalty(fit: Results) -> str:
     """The way to shrink the coefficients, or shrink them more."""
     if fit.estimates.l2[0]:
-        return "a smaller C" if fit.about.call.estimator else "a larger l2"
-    return "a finite C" if fit.about.call.estimator else "l2"
+        return "a smaller C" if fit.about.call.estimator else f"a larger {either('l2', '--l2')}"
+    return "a finite C" if fit.about.call.estimator else either("l2", "--l2")
 
 
 def _firth_would_do(fit: Results) -> bool:
@@ -36,11 +37,15 @@ def _separated(fit: Results) -> str:
     out, names = fit.estimates, np.array(fit.names, object)
     firth = _firth_would_do(fit)
     if fit.null_loglik < 0 and not out.l2[0]:
-        remedy = f"Use {'firth=True or ' * firth}{_penalty(fit)} for finite estimates."
+        remedy = (
+            f"Use {(option('firth', True) + ' or ') * firth}{_penalty(fit)} for finite estimates."
+        )
     else:
-        remedy = f"Both outcomes must occur for a finite fit{', or use firth=True' * firth}."
+        other = f", or use {option('firth', True)}" * firth
+        remedy = f"Both outcomes must occur for a finite fit{other}."
     if np.isnan(out.finite_cov).all() and not np.isfinite(fit.coef).any() and out.cost[0] != 0:
-        more = "" if np.isfinite(out.cost[0]) else " Or raise max_iter, to finish that fit."
+        max_iter = either("max_iter", "--max-iter")
+        more = "" if np.isfinite(out.cost[0]) else f" Or raise {max_iter}, to finish that fit."
         return (
             "The data are separated, and the fit of the other rows did not converge, so there is no"
             f" estimate for any coefficient. {remedy}{more}"
@@ -86,7 +91,7 @@ def _to_converge(fit: Results) -> str:
             return "J is no longer finite. Take smaller steps, or use the default solver."
         return "The loss is not finite at the start. Pass an init at which it is."
     remedies = {
-        "raise max_iter": fit.n_iter >= call.max_iter,
+        f"raise {either('max_iter', '--max-iter')}": fit.n_iter >= call.max_iter,
         "use the default solver": call.solver == Algorithm.DESCENT,
         "test your derivatives with check_derivatives": call.solver == Algorithm.OWN_DERIVATIVES,
         "leave line_search on": not call.line_search,
@@ -100,16 +105,17 @@ def _to_converge(fit: Results) -> str:
         return text or "Rescale the columns, or start from another init."
     return text or (
         "Some rows are predicted too nearly perfectly for floating point to find the optimum. Use"
-        f" {'firth=True or ' * _firth_would_do(fit)}{_penalty(fit)}."
+        f" {(option('firth', True) + ' or ') * _firth_would_do(fit)}{_penalty(fit)}."
     )
 
 
 def _without_errors(fit: Results) -> str:
     names = listed(np.array(fit.names, object)[fit.lacks_errors])
     if fit.about.cov != "cluster":
+        counts = either('weight_kind="counts"', "--weight-kind counts")
         return (
             f"Robust errors cannot be given for {names}, since the rows that determine them are"
-            ' fitted exactly. If the weights are counts, pass weight_kind="counts".'
+            f" fitted exactly. If the weights are counts, pass {counts}."
         )
     return (
         f"The {counted(fit.n_clusters, 'cluster')} cannot give an error for {names}: that takes"

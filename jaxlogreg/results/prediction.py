@@ -12,6 +12,7 @@ from jaxlogreg.hints import Column, Data
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.model.families import row_derivatives
+from jaxlogreg.output.spelling import option
 from jaxlogreg.output.text import counted
 from jaxlogreg.solver import span
 from jaxlogreg.sources.coordinates import limit_logits
@@ -73,7 +74,8 @@ def known_offset(about: ModelInfo, X: Data, offset: Column) -> tuple[Any, list[s
     if offset is None and about.has_offset:
         if about.offset_column is None or not convert.is_table(X):
             raise ValueError(
-                "the model was fitted with an offset, so prediction needs offset= too (0 for none)"
+                f"the model was fitted with an offset, so prediction needs {option('offset')} too"
+                " (0 for none)"
             )
         offset = about.offset_column
     if isinstance(offset, str):

@@ -187,15 +187,20 @@ class DegenerateFitSolver:
         flat = abs(state.cost / out.cost[fits] - 1) < _UNCHANGED
         self.idle[fits] = np.where(flat, self.idle[fits] + 1, 0)
         self.stalls[fits] = np.where(state.n_iter > start.n_iter, 0, self.stalls[fits] + 1)
-        self.rounds += 1
         self.done[fits], self.steps[fits] = settled, state.n_iter
-        self.coef[fits] = coordinates.to_user(state.coef)
+        # Far out, a change of basis can lose the iterate to rounding. Then the one before stands.
+        lost = whole & ~settled & (state.cost - out.cost[fits] > abs(out.cost[fits]))
+        lost &= bool(self.rounds) and options.method.rules.line_search
+        for fit in fits[lost] if out.history else ():
+            out.history[fit][out.n_iter[fit] :] = [np.r_[out.cost[fit], self.coef[fit]]]  # type: ignore[index]
+        self.rounds, moved = self.rounds + 1, fits[~lost]
+        self.coef[moved] = coordinates.to_user(state.coef)[~lost]
         self.step[fits] = np.nan_to_num(coordinates.to_user(state.step), posinf=0, neginf=0)
-        out.cost[fits], out.loglik[fits] = state.cost, state.loglik
+        out.cost[moved], out.loglik[moved] = state.cost[~lost], state.loglik[~lost]
         out.finite_cov[fits] = coordinates.covariance(state.finite_cov)
-        out.n_iter[fits[whole]] = state.n_iter[whole]
+        out.n_iter[fits[whole & ~lost]] = state.n_iter[whole & ~lost]
 
-        going = ~settled & (state.n_iter < options.max_iter)
+        going = ~settled & ~lost & (state.n_iter < options.max_iter)
         going &= self.stalls[fits] < (_STUCK if options.method.rules.line_search else _STALLED)
         going &= self.idle[fits] < _IDLE + np.log(self.survey.outlier[fits]) / 5
         if len(fits := fits[going]):
