@@ -297,6 +297,13 @@ def test_valid_utf8_is_utf8_however_oddly_it_reads(column):
     assert column(*"xé" * 20) == [*"xé" * 20]
 
 
+@pytest.mark.parametrize("rows_before", [0, 2**20], ids=["early", "past the head"])
+@pytest.mark.parametrize("word", ["plain", "≤5", "é"])
+def test_one_symbol_among_ascii_is_read_as_utf8(read, word, rows_before):
+    frame = read(("a,b\n" + "wx,1\n" * (1 + rows_before) + f"{word},0\n").encode())
+    assert (frame["a"].iloc[-1], frame.attrs["notes"]) == (word, [])
+
+
 @pytest.mark.parametrize(("word", "encoding"), [("Москва", "cp1251"), ("東京", "cp932")])
 def test_another_code_page_is_never_misread_in_silence(read, word, encoding):
     content = ("city,y\n" + f"{word},1\nParis,0\n" * 5).encode(encoding)

@@ -22,7 +22,7 @@ from jaxlogreg.tables.options import ALIGNED, FileOptions
 from jaxlogreg.tables.raw_table import HEAD_ROWS, Notes, RawTable
 
 _HEAD_BYTES = 2**22  # the part of a file in which its encoding and any quotes are sought
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 """One code page only, since a few accents among numbers fit many equally well."""
 _SEPARATOR_LINES = 60  # the last of the head, which are the furthest from any title
 _PART_CELLS = 200_000  # held as Python's strings at one time
@@ -224,7 +224,9 @@ def _encoding(head: bytes) -> str:
             "the file is not text in a recognised encoding, a workbook or Parquet. If it is text, "
             f"name its encoding, as in {option('encoding', 'cp1252')}."
         )
-    return found["encoding"]
+    return (
+        "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+    )  # more may follow the head
 
 
 def _separator(lines: list[str]) -> str:
