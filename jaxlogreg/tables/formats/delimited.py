@@ -1,5 +1,6 @@
 """Text files: CSV, TSV and aligned columns, in any common encoding, compressed or not."""
 
+import codecs
 import io
 import re
 from collections import Counter
@@ -193,8 +194,8 @@ class _TextFile:
                     yield line.lstrip("\ufeff")
         except UnicodeError:
             raise ValueError(
-                f"the file is not all {self.encoding}. Name its encoding, as in "
-                f"{option('encoding', 'cp1252')}."
+                f"the file is not text in {self.encoding} throughout, a workbook or Parquet. If it "
+                f"is text, name its encoding, as in {option('encoding', 'cp1252')}."
             ) from None
 
     def _keeps(self, row: list[str], line: int) -> bool:
@@ -216,17 +217,9 @@ class _TextFile:
 
 
 def _encoding(head: bytes) -> str:
-    found = chardet.detect(
-        head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS, compat_names=False
-    )
-    if found["encoding"] is None:
-        raise ValueError(
-            "the file is not text in a recognised encoding, a workbook or Parquet. If it is text, "
-            f"name its encoding, as in {option('encoding', 'cp1252')}."
-        )
-    return (
-        "utf-8" if found["encoding"] == "ascii" else found["encoding"]
-    )  # more may follow the head
+    """ASCII, or text with many control characters, is read as UTF-8."""
+    found = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    return codecs.lookup(found).name if found and found != "ascii" else "utf-8"
 
 
 def _separator(lines: list[str]) -> str:
