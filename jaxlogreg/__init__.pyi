@@ -2,9 +2,9 @@ from . import analytic as analytic
 from . import core as core
 from . import datasets as datasets
 from . import plots as plots
-from .checks import assert_derivatives as assert_derivatives
-from .checks import check_derivatives as check_derivatives
 from .checks.compare_routes import compare as compare
+from .checks.run import assert_derivatives as assert_derivatives
+from .checks.run import check_derivatives as check_derivatives
 from .fitting.chunks import fit_chunks as fit_chunks
 from .fitting.groups import fit_groups as fit_groups
 from .fitting.many import fit_many as fit_many

@@ -52,6 +52,5 @@ def hessian(
     """H, of shape (d, d). It does not depend on y."""
     z, w = _logits_and_shares(theta, X, weights, offset)
     curvature = sigmoid(z) * sigmoid(-z)
-    return jnp.dot(X.T * (w * curvature), X, precision="highest") + l2 * jnp.eye(
-        len(theta), dtype=z.dtype
-    )
+    ridge = l2 * jnp.eye(len(theta), dtype=z.dtype)
+    return jnp.dot(X.T * (w * curvature), X, precision="highest") + ridge

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxlogreg.fitting import placement, single
+from jaxlogreg.fitting.defaults import Request
 from jaxlogreg.fitting.options import describe, read_options
 from jaxlogreg.guards import alignment
 from jaxlogreg.inputs import convert
@@ -67,16 +68,13 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         total = len(y) if weights is None else float(weights.sum(dtype=float))
         l2 = 1 / (self.C * total) if total > 0 else 0.0
         data = convert.dataset(X, labels, weights, intercept=self.fit_intercept)
-        options, penalty, _ = read_options(
-            data.about, None, l2, None, tol=self.tol, max_iter=self.max_iter
-        )
+        asked = Request(l2=l2, tol=self.tol, max_iter=self.max_iter)
+        options, penalty, _ = read_options(data.about, asked)
         source, device = placement.one_source(data, options, [], chosen=False)
         about = describe(data.about, options, device, weights is not None)
+        features = getattr(self, "feature_names_in_", about.features)
         about = about._replace(
-            names=(
-                *about.names[: about.intercept],
-                *getattr(self, "feature_names_in_", about.features),
-            ),
+            names=(*about.names[: about.intercept], *features),
             outcome=about.outcome._replace(labels=tuple(self.classes_.tolist())),
             call=about.call._replace(allows_firth=False, estimator=True),
         )
@@ -119,13 +117,9 @@ def _refuse_reordered(X: Any, y: Any, sample_weight: Any) -> None:
     """
     given = {"X": X, "y": y, "sample_weight": sample_weight}
     labels = {name: alignment.row_labels(value) for name, value in given.items()}
-    for (first, a), (second, b) in combinations(labels.items(), 2):
-        if (
-            a is not None
-            and b is not None
-            and not a.equals(b)
-            and a.symmetric_difference(b, sort=False).empty
-        ):
+    labelled = [(name, index) for name, index in labels.items() if index is not None]
+    for (first, a), (second, b) in combinations(labelled, 2):
+        if not a.equals(b) and a.symmetric_difference(b, sort=False).empty:
             alignment.check_labels({first: a, second: b})
 
 

@@ -59,7 +59,7 @@ def test_a_whole_fit_with_the_kernel_lowers_for_cuda(dtype):
     start = pack_start(Start(1e-8, 12), 4)
     with jax.enable_x64(True):
         traced = fit_stack.trace(
-            X, (y, None, None), None, start, 130, True, Method(), np.dtype(dtype), mosaic.sweeper
+            (X, y, None, None, None), start, 130, True, Method(), np.dtype(dtype), mosaic.sweeper
         )
         assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
 

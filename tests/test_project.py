@@ -49,6 +49,14 @@ def test_links_lead_somewhere():
     assert [link for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_the_architecture_page_names_real_files():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(named) > 20
+    assert [
+        n for n in named if not (ROOT / "jaxlogreg" / n).exists() and not (ROOT / n).exists()
+    ] == []
+
+
 def test_the_simulated_students_follow_their_recipe():
     from jaxlogreg import datasets
 

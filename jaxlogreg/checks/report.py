@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from jaxlogreg.checks.differences import Taylor
 from jaxlogreg.checks.mistakes import Finding
 from jaxlogreg.hints import Axes
-from jaxlogreg.output.text import table
+from jaxlogreg.output.text import json_ready, table
 
 _WIDTH = 96
 
@@ -129,7 +129,7 @@ class DerivativeReport:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for strict JSON: numbers that are not finite become None."""
-        return _plain(self)
+        return json_ready(self)
 
     def plot_errors(self, ax: "Axes | None" = None) -> Axes:
         """A heat map of each entry's error: the gradient in the first row, then the Hessian."""
@@ -157,16 +157,3 @@ class DerivativeReport:
                 error = "" if math.isnan(result.error) else f"{result.error:.0e}"
                 rows[-1] += [result.outcome, error]
         return table(header, rows)
-
-
-def _plain(value: object) -> Any:
-    if is_dataclass(value):
-        verdict = {"ok": value.ok} if isinstance(value, Check | DerivativeReport) else {}
-        return verdict | {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
-    if hasattr(value, "_asdict"):
-        return {name: _plain(item) for name, item in value._asdict().items()}
-    if isinstance(value, tuple | np.ndarray):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +20,6 @@ from jaxlogreg.cli.selection import Selection, as_frame, is_categorical
 from jaxlogreg.guards import limits
 from jaxlogreg.inputs.outcomes import encode_outcome, last_level
 from jaxlogreg.tables.options import FileOptions
-
-if TYPE_CHECKING:
-    from jaxlogreg.results.fits import Fit, Fits
 
 
 def run(
@@ -52,7 +49,7 @@ def run(
     with warnings.catch_warnings(record=True) as caught, naming_the_line(selection, roles.event):
         warnings.simplefilter("always", jaxlogreg.FitWarning)
         cache.replace_damaged_entries()
-        fit: Fit | Fits
+        fit: jaxlogreg.Fit | jaxlogreg.Fits
         if data is None:
             fit, used = _fit_streamed(selection, options)
         else:
@@ -86,7 +83,7 @@ def _check(outputs: Outputs, inputs: list[Path | None], grouped: bool) -> None:
         raise ValueError(f"--plot {outputs.plot}: the name must end in .png, .svg, .pdf or .jpg")
 
 
-def _fit_streamed(selection: Selection, options: dict[str, Any]) -> tuple["Fit", int]:
+def _fit_streamed(selection: Selection, options: dict[str, Any]) -> tuple["jaxlogreg.Fit", int]:
     """The same fit as of the whole file, and the number of rows that it used."""
     from jaxlogreg.inputs import formulas
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from jaxlogreg.fitting.defaults import DEFAULT
 from jaxlogreg.tables.options import FileOptions
 
 Command = Callable[..., None]
@@ -31,6 +32,7 @@ Stream = Annotated[
 
 _MODEL, _FIT, _OUT, _FILE = "Columns", "Fitting", "Output", "If the file is ambiguous"
 Names = list[str] | None
+Route = Literal["rowwise", "full", "analytic"]
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Roles:
     formula: Annotated[str | None, flag("Such as 'admit ~ gre + C(rank)'.", _MODEL)] = None
     weights: Annotated[str | None, flag("How much each row counts.", _MODEL, "COL")] = None
     offset: Annotated[str | None, flag("A known part of each logit.", _MODEL, "COL")] = None
-    intercept: Annotated[bool, flag("Fit an intercept.", _MODEL)] = True
+    intercept: Annotated[bool, flag("Fit an intercept.", _MODEL)] = DEFAULT.intercept
 
 
 @dataclass
@@ -55,19 +57,19 @@ class FitSettings:
     """All but `by` and `stream` are options of `fit`."""
 
     by: Annotated[Names, flag("Fit one model for each group.", _FIT, "COL,...")] = None
-    l2: Annotated[float, flag("Add ½ l2 Σθ² to the mean loss.", _FIT)] = 0.0
+    l2: Annotated[float, flag("Add ½ l2 Σθ² to the mean loss.", _FIT)] = DEFAULT.l2
     firth: Annotated[bool, switch("--firth", "Finite estimates even if separated.", _FIT)] = False
-    cov: Annotated[Literal["classical", "robust"], flag("Standard errors.", _FIT)] = "classical"
+    cov: Annotated[Literal["classical", "robust"], flag("Standard errors.", _FIT)] = DEFAULT.cov
     weight_kind: Annotated[
         Literal["counts", "sampling"] | None, flag("What --weights holds.", _FIT)
     ] = None
     cluster: Annotated[str | None, flag("Cluster the errors by this.", _FIT, "COL")] = None
-    solver: Annotated[Literal["newton", "gradient_descent"], flag("", _FIT)] = "newton"
+    solver: Annotated[Literal["newton", "gradient_descent"], flag("", _FIT)] = DEFAULT.solver
     learning_rate: Annotated[float | None, flag("Descent's fixed step.", _FIT)] = None
-    derivatives: Annotated[Literal["rowwise", "full", "analytic"], flag("", _FIT)] = "rowwise"
+    derivatives: Annotated[Route, flag("", _FIT)] = DEFAULT.derivatives
     max_iter: Annotated[int | None, flag("The most steps to take.", _FIT)] = None
     tol: Annotated[float | None, flag("Stop once no logit moves by more.", _FIT)] = None
-    dtype: Annotated[Literal["float64", "float32"], flag("", _FIT)] = "float64"
+    dtype: Annotated[Literal["float64", "float32"], flag("", _FIT)] = DEFAULT.dtype
     device: Annotated[Literal["cpu", "gpu"] | None, flag("", _FIT)] = None
     stream: Stream = None
 

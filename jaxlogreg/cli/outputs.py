@@ -3,24 +3,21 @@
 import csv
 import io
 import json
-import math
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from jaxlogreg.hints import Axes
 from jaxlogreg.output.files import write_atomically
-from jaxlogreg.output.text import printable
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from jaxlogreg.output.text import json_ready, printable
 
 _BATCH_ROWS = 100_000  # written at one time, which bounds the memory for their text
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -32,24 +29,11 @@ def say(text: str, aside: bool = False) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(_strict(value), allow_nan=False))
-
-
-def _strict(value: object) -> object:
-    """JSON has no NaN or infinity, so they become null."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_strict, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value
+    print(json.dumps(json_ready(value), allow_nan=False))
 
 
 @contextmanager
-def picture(path: Path, dpi: int = 110, title: str = "") -> Iterator["Axes"]:
+def picture(path: Path, dpi: int = 110, title: str = "") -> Iterator[Axes]:
     """Axes to draw on, which are then saved."""
     from matplotlib.figure import Figure
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,6 @@ from jaxlogreg.tables import cells
 from jaxlogreg.tables.columns import ColumnType
 from jaxlogreg.tables.options import FileOptions
 from jaxlogreg.tables.table import TableFile
-
-if TYPE_CHECKING:
-    from jaxlogreg.results.fits import Fit
 
 _ADDED = ("probability", "predicted")
 _MOST_DOUBTS = 5  # each chunk of a streamed file may bring its own
@@ -78,7 +75,7 @@ def run(
 
 
 def _expect_types(
-    fit: "Fit", table: TableFile, sources: dict[str, str], offset: str | None
+    fit: "jaxlogreg.Fit", table: TableFile, sources: dict[str, str], offset: str | None
 ) -> None:
     """The model, not the look of a few new cells, says which columns are levels or numbers."""
     encoding = fit.about.encoding
@@ -101,7 +98,7 @@ def _expect_types(
 
 
 def _arguments(
-    fit: "Fit", data: dict[str, Any], names: list[str], offset: str | None, rows: int
+    fit: "jaxlogreg.Fit", data: dict[str, Any], names: list[str], offset: str | None, rows: int
 ) -> tuple[Any, Any]:
     """X and the offset, as prediction takes them."""
 

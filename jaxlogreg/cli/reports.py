@@ -1,6 +1,6 @@
 """A fit and the decisions behind it, as text, as JSON or as a plot."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -8,13 +8,11 @@ import jaxlogreg
 from jaxlogreg.cli import outputs
 from jaxlogreg.cli.flags import Outputs
 from jaxlogreg.cli.selection import Selection
+from jaxlogreg.hints import Axes
 from jaxlogreg.output.text import printable, table
 from jaxlogreg.tables.columns import describe
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from jaxlogreg.results.fits import Fit, Fits
+AnyFit: TypeAlias = "jaxlogreg.Fit | jaxlogreg.Fits"
 
 _MOST_GROUPS = 50  # about a screenful
 _FIELDS = ["coef", "stderr", "z", "p_values", "n_iter", "n_obs", "n_clusters", "weight_kind"]
@@ -22,7 +20,7 @@ _FIELDS += ["loglik", "deviance", "null_deviance", "aic", "bic"]
 
 
 def print_text(
-    fit: "Fit | Fits", selection: Selection, used: int, level: float, warnings: list[str]
+    fit: AnyFit, selection: Selection, used: int, level: float, warnings: list[str]
 ) -> None:
     lines = [
         f"{selection.table.path}: {used:,} rows used, "
@@ -44,32 +42,28 @@ def print_text(
 
 
 def print_json(
-    fit: "Fit | Fits", selection: Selection, used: int, level: float, warnings: list[str]
+    fit: AnyFit, selection: Selection, used: int, level: float, warnings: list[str]
 ) -> None:
     """With groups, each field of a fit gains a leading axis, as in `Fits`."""
     if isinstance(fit, jaxlogreg.Fit):
         head: dict[str, Any] = {"status": fit.status.name}
     else:
         head = {"status": _statuses(fit), "groups": _groups(fit)}
-    outputs.print_json(
-        head
-        | {"names": fit.names}
-        | {field: getattr(fit, field) for field in _FIELDS}
-        | {
-            "conf_int": fit.conf_int(level),
-            "target": fit.about.outcome.name,
-            "event": fit.event,
-            "rows_used": used,
-            "rows_dropped": fit.about.rows_dropped,
-            "columns": _column_types(fit, selection),
-            "left_out": selection.left_out,
-            "notes": list(selection.table.notes),
-            "warnings": warnings,
-        }
-    )
+    estimates = {field: getattr(fit, field) for field in ("names", *_FIELDS)}
+    decisions = {
+        "target": fit.about.outcome.name,
+        "event": fit.event,
+        "rows_used": used,
+        "rows_dropped": fit.about.rows_dropped,
+        "columns": _column_types(fit, selection),
+        "left_out": selection.left_out,
+        "notes": list(selection.table.notes),
+        "warnings": warnings,
+    }
+    outputs.print_json(head | estimates | {"conf_int": fit.conf_int(level)} | decisions)
 
 
-def draw(fit: "Fit | Fits", selection: Selection, data: Any, asked: Outputs, ax: "Axes") -> None:
+def draw(fit: AnyFit, selection: Selection, data: Any, asked: Outputs, ax: Axes) -> None:
     """`data` is None if the file was streamed."""
     from jaxlogreg import plots
     from jaxlogreg.inputs.formulas import from_formula
@@ -89,7 +83,7 @@ def draw(fit: "Fit | Fits", selection: Selection, data: Any, asked: Outputs, ax:
     (plots.roc if kind == "roc" else plots.decision_boundary)(fit, rows, used.y, ax)
 
 
-def _column_types(fit: "Fit | Fits", selection: Selection) -> dict[str, str]:
+def _column_types(fit: AnyFit, selection: Selection) -> dict[str, str]:
     outcome, encoding = fit.about.outcome, fit.about.encoding
     assert encoding is not None
     levels = {
@@ -110,16 +104,16 @@ def _column_types(fit: "Fit | Fits", selection: Selection) -> dict[str, str]:
     return types
 
 
-def _statuses(fits: "Fits") -> list[str]:
+def _statuses(fits: "jaxlogreg.Fits") -> list[str]:
     return [jaxlogreg.Status(code).name for code in fits.status.tolist()]
 
 
-def _groups(fits: "Fits") -> list[dict[str, Any]]:
+def _groups(fits: "jaxlogreg.Fits") -> list[dict[str, Any]]:
     assert fits.groups is not None
     return fits.groups.to_dict("records")
 
 
-def _by_group(fits: "Fits") -> str:
+def _by_group(fits: "jaxlogreg.Fits") -> str:
     shown = fits[:_MOST_GROUPS]
     keys = [", ".join(map(str, group.values())) for group in _groups(shown)]
     rows = []

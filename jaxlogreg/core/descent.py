@@ -75,12 +75,8 @@ def safe_steps() -> optax.GradientTransformationExtraArgs:
             slope = jax.jvp(value_fn, (theta - rate * gradient,), (gradient,))[1]
             return ~(slope >= 0) & (rate > 1 / _LARGEST_RATE)
 
-        rate = lax.while_loop(
-            overshoots, lambda rate: rate / 2, jnp.minimum(2 * rate, _LARGEST_RATE)
-        )
+        doubled = jnp.minimum(2 * rate, _LARGEST_RATE)
+        rate = lax.while_loop(overshoots, lambda rate: rate / 2, doubled)
         return -rate * gradient, rate
 
-    return optax.GradientTransformationExtraArgs(
-        lambda theta: jnp.full((), 0.5, theta.dtype),
-        update,  # type: ignore[arg-type]
-    )
+    return optax.GradientTransformationExtraArgs(lambda a: jnp.full((), 0.5, a.dtype), update)  # type: ignore[arg-type]

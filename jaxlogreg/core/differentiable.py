@@ -19,7 +19,7 @@ from jaxlogreg.core.sums import Block, Method, block_sums, slope_error_scale, we
 from jaxlogreg.core.thresholds import STEPS_PER_ROUND, thresholds
 from jaxlogreg.designs.dense import Dense
 from jaxlogreg.guards import alignment
-from jaxlogreg.guards.precision import numpy_in_float64
+from jaxlogreg.guards.cost_inputs import numpy_in_float64
 from jaxlogreg.model.families import Family, family_of
 from jaxlogreg.model.penalties import Ridge, ridge_hessian
 from jaxlogreg.model.totals import totals
@@ -152,9 +152,8 @@ class _Search:
             # coarse, so rounding is measured instead.
             slopes = self.family.slopes_and_curvatures(block.design.times(theta) + offset, y)
             by_row = weighted(weights, slope_error_scale(theta.T, rotated[None], offset, *slopes))
-            scale = magnitudes @ by_row.T / self.total + Ridge(abs(ridge.hessian)).gradient(
-                abs(theta)
-            )
+            scale = magnitudes @ by_row.T / self.total
+            scale += Ridge(abs(ridge.hessian)).gradient(abs(theta))
             return found._replace(gradient_error_scale=jnp.where(self.l2.any(), scale, 0))
 
         steps = before.state.n_iter
@@ -186,6 +185,5 @@ class _Search:
         slope = weighted(self.weights, self.family.slopes(X @ last.coef + self.offset, self.y))
         pulls = jnp.linalg.norm(X * (slope / self.total)[:, None], axis=0)
         error = self.limit.eps * jnp.linalg.norm(last.basis @ last.basis.T * pulls, axis=1)
-        return (error * sizes).max() < self.limit.most_noise * (abs(last.coef) * sizes).max(
-            initial=1
-        )
+        largest = (abs(last.coef) * sizes).max(initial=1)
+        return (error * sizes).max() < self.limit.most_noise * largest

@@ -63,9 +63,8 @@ def newton(
     def attempt(carry: tuple[State, Array]) -> tuple[State, Array]:
         """Run the loop. At a saddle, the way on is the direction of negative curvature."""
         state, way_on = carry
-        state = loop.run(
-            sums, loop.begin(state.theta + way_on, state.n_iter), tol, max_iter, ANY_HESSIAN
-        )
+        state = loop.begin(state.theta + way_on, state.n_iter)
+        state = loop.run(sums, state, tol, max_iter, ANY_HESSIAN)
         scale = lax.rsqrt(jnp.maximum(abs(state.hessian).max(0), jnp.finfo(start.dtype).tiny))
         values, vectors = linalg.eigh(state.hessian * scale * scale[:, None])
         saddle = state.passed & ~(values[0] > 0)

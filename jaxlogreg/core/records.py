@@ -95,7 +95,7 @@ class Estimates:
     _: KW_ONLY
     history: Paths | None = None
     null_space: np.ndarray | None = None
-    """(B, d, d) if any fit dropped a column, whose place then holds what `span` tests."""
+    """(B, d, d) if any fit dropped a column, whose place then holds its `rank.span_limits`."""
 
     @classmethod
     def blank(cls, size: int, d: int, history: bool = False) -> Self:

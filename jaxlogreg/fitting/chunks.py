@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxlogreg.fitting import placement
-from jaxlogreg.fitting.options import DEFAULT, describe, read_options
+from jaxlogreg.fitting.defaults import DEFAULT
+from jaxlogreg.fitting.options import Given, describe, read_options, request
 from jaxlogreg.fitting.single import fit_source
 from jaxlogreg.guards import alignment
 from jaxlogreg.hints import Data
@@ -17,9 +18,7 @@ from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome, declared_event, merge_outcomes
 from jaxlogreg.results.fits import Fit
 from jaxlogreg.runtime.scope import host
-from jaxlogreg.sources.chunked import Chunked
-from jaxlogreg.sources.processes import Joined
-from jaxlogreg.sources.rows import Rows
+from jaxlogreg.sources import Chunked, Joined, Rows
 
 _REREAD = "Pass a function that starts a new pass on each call, or a list of chunks."
 _NEEDS_ALL_ROWS = "fit_chunks cannot serve {}: it needs all rows in memory, so use fit"
@@ -57,17 +56,16 @@ def fit_chunks(
         if options.pop("cluster", None) is not None:
             raise ValueError(_NEEDS_ALL_ROWS.format("cluster"))
         reader = _Reader(source, intercept, event)
-        plan, penalty, init = read_options(
-            reader.about, None, l2, init, has_offset=reader.has_offset, **options
-        )
-        if option := placement.host_only(plan):
+        asked, given = request(options | {"l2": l2}), Given(reader.has_offset)
+        checked, penalty, init = read_options(reader.about, *asked, init, given)
+        if option := placement.host_only(checked):
             raise ValueError(_NEEDS_ALL_ROWS.format(option))
         chunked = Chunked(reader.read, len(reader.about.features))
         chunked.totals()  # the first pass, which also checks every chunk
-        agree(reader.about, plan, penalty, init)
-    about = describe(reader.about, plan, "cpu", reader.has_weights, in_memory=False)
+        agree(reader.about, checked, penalty, init)
+    about = describe(reader.about, checked, "cpu", reader.has_weights, in_memory=False)
     rows = Joined(chunked, False) if placement.spans_processes(devices) else chunked
-    return fit_source(rows, plan, penalty, init, about)
+    return fit_source(rows, checked, penalty, init, about)
 
 
 class _Reader:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jaxlogreg.fitting.defaults import DEFAULT
 from jaxlogreg.fitting.many import fit_batch, warn_of_fits
-from jaxlogreg.fitting.options import DEFAULT
 from jaxlogreg.hints import Column, Data, Formula
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.batches import Ragged

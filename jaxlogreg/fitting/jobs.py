@@ -18,12 +18,8 @@ from jaxlogreg.output.progress import progress
 from jaxlogreg.runtime.scope import host, scope
 from jaxlogreg.runtime.workers import CORES, parallel
 from jaxlogreg.solver.solve import solve
-from jaxlogreg.sources import on_device
-from jaxlogreg.sources.on_device import OnDevice
+from jaxlogreg.sources import InMemory, OnDevice, Source, Stacked, on_device
 from jaxlogreg.sources.shapes import BUFFER, shares_design, tiling
-from jaxlogreg.sources.source import Source
-from jaxlogreg.sources.stacked import Stacked
-from jaxlogreg.sources.streamed import InMemory
 
 _NOT_WORTH_THREADS = 8192  # rows in a whole batch
 
@@ -120,10 +116,8 @@ def _cut(values: AnyArray, part: slice) -> AnyArray:
     if len(values) == 1 or part == slice(0, len(values)):
         return values
     for shard in getattr(values, "addressable_shards", ()):
-        held, whole_datasets = (
-            range(len(values))[shard.index[0]],
-            shard.data.shape[1:] == values.shape[1:],
-        )
+        held = range(len(values))[shard.index[0]]
+        whole_datasets = shard.data.shape[1:] == values.shape[1:]
         if whole_datasets and held.start <= part.start < part.stop <= held.stop:
             return shard.data[part.start - held.start : part.stop - held.start]
     return values[part]

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxlogreg.fitting import placement
+from jaxlogreg.fitting.defaults import DEFAULT
 from jaxlogreg.fitting.jobs import run_jobs
-from jaxlogreg.fitting.options import DEFAULT, describe, read_options
+from jaxlogreg.fitting.options import Given, describe, read_options, request
 from jaxlogreg.hints import Data
 from jaxlogreg.inputs.batches import Ragged, Stack, read_batch
 from jaxlogreg.inputs.model_info import ModelInfo
@@ -44,7 +45,8 @@ def fit_many(
         device: "cpu", "gpu", a JAX device, or several to split the datasets among.
         **options: the other options of `fit`.
     """
-    batch, about = read_batch(X, y, weights, offset, cluster, event, intercept, l2, init)
+    columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
+    batch, about = read_batch(X, columns, event, intercept, l2=l2, init=init)
     fits = fit_batch(batch, about, options | {"l2": l2, "init": init, "device": device})
     warn_of_fits(fits, "fits")
     return fits
@@ -59,30 +61,19 @@ def fit_batch(
 ) -> Fits:
     """Check the options and fit, without warning. The last `held` coefficients stay at `init`."""
     options = dict(options)
-    l2, init = options.pop("l2", DEFAULT.l2), options.pop("init", None)
-    device = options.pop("device", None)
+    init, device = options.pop("init", None), options.pop("device", None)
     devices = placement.resolve(device, batch.rows.X)
     if placement.spans_processes(devices):
         raise ValueError(
             "a batch runs within one process: give each its own datasets, and"
             " device=jax.local_devices()"
         )
-    checked, l2, init = read_options(
-        about,
-        batch.size,
-        l2,
-        init,
-        clustered=batch.rows.cluster is not None,
-        has_offset=batch.rows.offset is not None,
-        device=devices[0] if devices else None,
-        **options,
-    )
-    checked = checked._replace(
-        method=checked.method._replace(held=held), null_fit=checked.null_fit and null_fit
-    )
-    devices = placement.for_options(
-        checked, devices or placement.by_work(batch.work, 0), device is not None
-    )
+    given = Given(batch.rows.offset is not None, batch.rows.cluster is not None, *devices[:1])
+    checked, l2, init = read_options(about, *request(options), init, given, batch.size)
+    method = checked.method._replace(held=held)
+    checked = checked._replace(method=method, null_fit=checked.null_fit and null_fit)
+    devices = devices or placement.by_work(batch.work, 0)
+    devices = placement.for_options(checked, devices, chosen=device is not None)
     estimates = run_jobs(batch, checked, l2, init, devices)
     about = describe(about, checked, placement.name(devices), batch.rows.weights is not None)
     return Fits(without_misnamed(estimates, about), about)
@@ -107,7 +98,5 @@ def warn_of_fits(fits: Fits, what: str) -> None:
 def _counted_trouble(status: np.ndarray, what: str, hint: str) -> str:
     if not (troubled := np.count_nonzero(status)):
         return ""
-    return (
-        f"{troubled:,} of {status.size:,} {what} did not simply converge: "
-        f"{summary.counts(status[status != 0])}. {hint}"
-    )
+    counts = summary.counts(status[status != 0])
+    return f"{troubled:,} of {status.size:,} {what} did not simply converge: {counts}. {hint}"

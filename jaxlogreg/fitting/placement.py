@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -13,13 +13,8 @@ from jaxlogreg.core.options import Algorithm, FitOptions
 from jaxlogreg.inputs.convert import Dataset, on_host
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.runtime.scope import host
-from jaxlogreg.sources import processes
-from jaxlogreg.sources.chunked import Mapped
+from jaxlogreg.sources import InMemory, Mapped, Sharded, Source, Stacked, processes
 from jaxlogreg.sources.shapes import BUFFER
-from jaxlogreg.sources.sharded import Sharded
-from jaxlogreg.sources.source import Source
-from jaxlogreg.sources.stacked import Stacked
-from jaxlogreg.sources.streamed import InMemory
 
 Devices = list[jax.Device]
 Choice: TypeAlias = "str | jax.Device | Sequence[jax.Device] | None"
@@ -86,9 +81,8 @@ def for_options(options: FitOptions, devices: Devices, chosen: bool) -> Devices:
     if (option := host_only(options)) is None:
         return devices
     # Descent puts itself on the one device that it is given.
-    if len(devices) > 1 or (
-        chosen and devices != [host()] and options.algorithm != Algorithm.DESCENT
-    ):
+    elsewhere = chosen and devices != [host()] and options.algorithm != Algorithm.DESCENT
+    if len(devices) > 1 or elsewhere:
         raise ValueError(
             f"{option} cannot run on {name(devices)}: pass the data as NumPy arrays, and leave"
             " device out"
@@ -108,12 +102,10 @@ def one_source(
     n, p = data.X.shape
     mapped = isinstance(data.X, np.memmap) and data.X.size > BUFFER
     if mapped and _needs_one_block(options):
-        raise ValueError(
-            f"{host_only(options)} needs X in memory, not a memmap: pass numpy.array(X)"
-        )
-    place = devices or (
-        [host()] if mapped or host_only(options) else by_work(n * p * p, data.X.nbytes)
-    )
+        option = host_only(options)
+        raise ValueError(f"{option} needs X in memory, not a memmap: pass numpy.array(X)")
+    stays = mapped or host_only(options)
+    place = devices or ([host()] if stays else by_work(n * p * p, data.X.nbytes))
     devices = for_options(options, place, chosen)
     local = [device for device in devices if device.process_index == host().process_index]
     whole = not getattr(data.X, "is_fully_addressable", True)
@@ -131,17 +123,12 @@ def one_source(
     return source, name(place if options.algorithm == Algorithm.DESCENT else devices)
 
 
-def together(devices: Devices) -> AbstractContextManager[Callable[..., None]]:
-    """Across processes, an error in this block is raised in all, and their models must agree."""
-    return (
-        _together()
-        if len(devices) > 1 and spans_processes(devices)
-        else nullcontext(lambda *_: None)
-    )
-
-
 @contextmanager
-def _together() -> Iterator[Callable[..., None]]:
+def together(devices: Devices) -> Iterator[Callable[..., None]]:
+    """Across processes, an error in this block is raised in all, and their models must agree."""
+    if len(devices) < 2 or not spans_processes(devices):
+        yield lambda *_: None
+        return
     model = []
 
     def agree(about: ModelInfo, *settings: object) -> None:

@@ -1,29 +1,24 @@
 """`fit`: one model, with its verdict."""
 
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jaxlogreg.core.options import FitOptions
 from jaxlogreg.fitting import placement
-from jaxlogreg.fitting.options import DEFAULT, Derivatives, describe, read_options
+from jaxlogreg.fitting.defaults import DEFAULT, Request
+from jaxlogreg.fitting.options import Derivatives, Given, describe, read_options
 from jaxlogreg.hints import Column, Data, Formula
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.model_info import ModelInfo
-from jaxlogreg.objective import Loss
+from jaxlogreg.objective import Loss, logistic_loss
 from jaxlogreg.output.spelling import option
 from jaxlogreg.results import advice
 from jaxlogreg.results.fits import Fit, without_misnamed
 from jaxlogreg.solver.solve import solve
-from jaxlogreg.sources.source import Source
-from jaxlogreg.sources.stacked import Stacked
-from jaxlogreg.sources.streamed import InMemory
+from jaxlogreg.sources import InMemory, Source, Stacked
 from jaxlogreg.status import FitWarning, Status
-
-if TYPE_CHECKING:
-    import optax
 
 
 def fit(
@@ -37,11 +32,11 @@ def fit(
     intercept: bool = DEFAULT.intercept,
     l2: float = DEFAULT.l2,
     firth: bool = DEFAULT.firth,
-    loss: Loss = DEFAULT.loss,
+    loss: Loss = logistic_loss,
     solver: str = DEFAULT.solver,
     derivatives: Derivatives = DEFAULT.derivatives,
     learning_rate: float | None = DEFAULT.learning_rate,
-    optimizer: "optax.GradientTransformation | None" = DEFAULT.optimizer,
+    optimizer: object = DEFAULT.optimizer,
     init: "ArrayLike | None" = None,
     max_iter: int | None = DEFAULT.max_iter,
     tol: float | None = DEFAULT.tol,
@@ -84,39 +79,19 @@ def fit(
         dtype: "float64" or "float32", whatever the input's.
         device: "cpu", "gpu", a JAX device, or several to split the rows among.
     """
+    steps = solver, derivatives, learning_rate, optimizer, max_iter, tol, line_search, history
+    asked = Request(firth, *steps, cov, weight_kind, dtype, intercept, l2)
     devices = placement.resolve(device, X)
     with placement.together(devices) as agree:
-        given = convert.dataset(
-            X, convert.second(y, data), weights, offset, cluster, event, intercept
-        )
-        about = given.about
-        options, penalty, init = read_options(
-            about,
-            None,
-            l2,
-            init,
-            firth=firth,
-            loss=loss,
-            solver=solver,
-            derivatives=derivatives,
-            learning_rate=learning_rate,
-            optimizer=optimizer,
-            max_iter=max_iter,
-            tol=tol,
-            line_search=line_search,
-            history=history,
-            cov=cov,
-            weight_kind=weight_kind,
-            clustered=cluster is not None,
-            has_offset=given.offset is not None,
-            dtype=dtype,
-            device=devices[0] if devices else None,
-        )
-        source, place = placement.one_source(given, options, devices, chosen=device is not None)
-        agree(about, options, penalty, init)
+        y = convert.second(y, data)
+        rows = convert.dataset(X, y, weights, offset, cluster, event, intercept)
+        given = Given(rows.offset is not None, cluster is not None, *devices[:1])
+        options, penalty, init = read_options(rows.about, asked, loss, init, given)
+        source, place = placement.one_source(rows, options, devices, chosen=device is not None)
+        agree(rows.about, options, penalty, init)
     in_memory = isinstance(source, Stacked) or type(source) is InMemory
-    about = describe(about, options, place, given.weights is not None, in_memory)
-    return fit_source(source, options, penalty, init, about, given.kept)
+    about = describe(rows.about, options, place, rows.weights is not None, in_memory)
+    return fit_source(source, options, penalty, init, about, rows.kept)
 
 
 def fit_source(
@@ -129,9 +104,7 @@ def fit_source(
 ) -> Fit:
     """Fit, then raise or warn as the status asks, on behalf of the caller's caller."""
     result = Fit(without_misnamed(solve(source, options, l2, init), about), about)
-    if not result.estimates.status[0] and (
-        options.cov == "classical" or not result.lacks_errors.any()
-    ):
+    if not result.status and (options.cov == "classical" or not result.lacks_errors.any()):
         return result
     if result.status == Status.INVALID:
         fault = placement.any_process(source, convert.first_fault(source, about.features, kept))
@@ -140,10 +113,7 @@ def fit_source(
         )
     by_newton = None
     if options.iterate is not None and result.status == Status.NOT_CONVERGED:
-        family = options.method.family
-        ours = read_options(
-            about, None, 0.0, None, has_offset=options.has_offset, loss=family.loss
-        )[0]
+        ours = read_options(about, DEFAULT, about.family.loss, given=Given(options.has_offset))[0]
         by_newton = Fit(solve(source, ours, l2, None), about._replace(cov="classical"))
     message = advice.trouble(result, by_newton)
     if about.intercept and _has_own_ones(source, result):
@@ -153,8 +123,7 @@ def fit_source(
     return result
 
 
-def _has_own_ones(source: Source, result: Fit) -> bool:
-    suspects = np.flatnonzero((result.estimates.aliased[0] * ~result.about.categorical)[1:])
-    return bool(len(suspects)) and bool(
-        source.fold(lambda rows: (rows.X[0][:, suspects] == 1).all(0), np.logical_and).any()
-    )
+def _has_own_ones(source: Source, result: Fit) -> np.bool | bool:
+    if not (suspects := (result.estimates.aliased[0] & ~result.about.categorical)[1:]).any():
+        return False
+    return source.fold(lambda rows: (rows.X[0][:, suspects] == 1).all(0), np.logical_and).any()

@@ -45,11 +45,8 @@ def check_batch(
     check_rows(frames | dict(per_fit))
     labels = {"X": list(map(row_labels, designs))}
     for name, value in per_row.items():
-        listed_by_fit = isinstance(value, list | tuple) or (
-            row_labels(value) is not None
-            and len(value)
-            and row_labels(next(iter(value))) is not None
-        )
+        first = next(iter(value), None) if row_labels(value) is not None else None
+        listed_by_fit = isinstance(value, list | tuple) or row_labels(first) is not None
         if name in frames:
             labels[name] = [value.columns]
         else:

@@ -1,4 +1,4 @@
-"""Checks the arguments that J and its hand-derived derivatives share."""
+"""The arguments of J and of the other pure functions: checked, and kept in float64."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxlogreg.guards import alignment
-from jaxlogreg.guards.precision import numpy_in_float64
+from jaxlogreg.guards.forks import refuse_if_forked
 from jaxlogreg.guards.values import bad_value, is_label
 
 
@@ -62,3 +62,28 @@ def _bad_value(name: str, values: object) -> str | None:
     arrays = [leaf for leaf in jax.tree.leaves(values) if isinstance(leaf, Array)]
     unreadable = any(isinstance(a, jax.core.Tracer) or not a.is_fully_addressable for a in arrays)
     return None if values is None or unreadable else bad_value(name, np.asarray(values).ravel())
+
+
+def numpy_in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Run `function` in float64 and return NumPy arrays when no argument is a JAX array.
+
+    With x64 off, JAX would round such input to float32 in silence. JAX arrays and tracers keep
+    their own dtype, so the function still composes with jit, vmap and grad.
+    """
+
+    @wraps(function)
+    def wrapper(*args: object, **kwargs: object) -> Any:
+        refuse_if_forked()
+
+        def call(dtype: type | None) -> Any:
+            def convert(value: object) -> jax.Array | None:
+                return None if value is None else jnp.asarray(value, dtype)
+
+            return function(*map(convert, args), **{k: convert(v) for k, v in kwargs.items()})
+
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((args, kwargs))):
+            return call(None)
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            return jax.tree.map(lambda result: np.array(result)[()], call(np.float64))
+
+    return wrapper

@@ -7,11 +7,11 @@ package can watch for forks from the moment that it is imported.
 import os
 import sys
 
-_started_before_fork = _orphaned = False
+_state = {"started": False, "orphaned": False}
 
 
 def refuse_if_forked() -> None:
-    if _orphaned:
+    if _state["orphaned"]:
         raise RuntimeError(
             "this process was forked after JAX had started, so JAX cannot run in it. Start workers"
             ' with spawn, as in multiprocessing.get_context("spawn"), or use fit_many, which'
@@ -33,16 +33,9 @@ def _jax_has_started() -> bool:
     return False
 
 
-def _before_fork() -> None:
-    global _started_before_fork
-    _started_before_fork = _jax_has_started()
-
-
-def _in_child() -> None:
-    global _orphaned
-    _orphaned = _started_before_fork
-
-
 def watch() -> None:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+        os.register_at_fork(
+            before=lambda: _state.update(started=_jax_has_started()),
+            after_in_child=lambda: _state.update(orphaned=_state["started"]),
+        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.fitting.defaults import DEFAULT
 from jaxlogreg.fitting.many import fit_batch, warn_of_trouble
 from jaxlogreg.hints import Data, Formula
 from jaxlogreg.inference import refits
@@ -17,7 +18,7 @@ from jaxlogreg.output.progress import progress
 from jaxlogreg.output.text import counted
 from jaxlogreg.results.fits import Fits
 from jaxlogreg.results.quantities import normal_quantile
-from jaxlogreg.sources.rows import Rows
+from jaxlogreg.sources import Rows
 from jaxlogreg.status import FitWarning, Status
 
 _MOST_TRIALS = 80  # enough to grow to the furthest point, and then halve down to a root
@@ -46,9 +47,9 @@ def profile_intervals(
         data = refits.read(X, y, options)
         batch, about = Stack(data.rows(), 1), data.about
     else:
-        described = {"weights": None, "offset": None, "event": None, "intercept": True}
-        given: Any = {name: options.pop(name, default) for name, default in described.items()}
-        batch, about = read_batch(X, y, cluster=None, **given)
+        columns = {"y": y} | {name: options.pop(name, None) for name in ("weights", "offset")}
+        intercept = options.pop("intercept", DEFAULT.intercept)
+        batch, about = read_batch(X, columns, options.pop("event", None), intercept)  # type: ignore[arg-type]
     fits = fit_batch(batch, about, options, null_fit=False)
     refuse_penalised(fits)
     hint = "fit on the same data says why." if single else "fit_many gives each one's status."
@@ -75,7 +76,7 @@ def _is_batch(X: Any, y: object, options: dict[str, Any]) -> bool:
 
 def _identified(fits: Fits) -> np.ndarray:
     """The coefficients that were not dropped, and mean what their names say."""
-    return (~fits.estimates.aliased) & ~fits.estimates.entangled(fits.about.categorical)
+    return ~fits.estimates.aliased & ~fits.estimates.entangled(fits.about.categorical)
 
 
 class _Profile:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.fitting.defaults import DEFAULT
 from jaxlogreg.fitting.many import fit_batch
-from jaxlogreg.fitting.options import DEFAULT
 from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.batches import Stack
 from jaxlogreg.inputs.convert import Dataset
@@ -14,7 +14,7 @@ from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.output.progress import progress
 from jaxlogreg.results.fits import Fit, Fits
 from jaxlogreg.results.quantities import Results
-from jaxlogreg.sources.rows import Rows
+from jaxlogreg.sources import Rows
 from jaxlogreg.status import Status
 
 _SLAB = 2**22  # weights or labels that are drawn at a time

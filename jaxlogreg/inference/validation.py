@@ -16,9 +16,8 @@ from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.output.text import cells, table
 from jaxlogreg.results import prediction
 from jaxlogreg.results.fits import Fits
+from jaxlogreg.sources import Rows, Stacked
 from jaxlogreg.sources.coordinates import design_and_weights
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.stacked import Stacked
 from jaxlogreg.status import Status
 
 _MOST_PENALTIES = 60  # ends the path if the score never levels off

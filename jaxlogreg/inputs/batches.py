@@ -13,7 +13,7 @@ from jaxlogreg.inputs import convert
 from jaxlogreg.inputs.checksums import checksums
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome, declared_event, encode_outcome
-from jaxlogreg.sources.rows import Rows
+from jaxlogreg.sources import Rows
 from jaxlogreg.sources.shapes import BUFFER
 
 
@@ -51,12 +51,9 @@ class Ragged(NamedTuple):
     @classmethod
     def of(cls, designs: Sequence[np.ndarray], width: int, **joined: np.ndarray | None) -> "Ragged":
         lengths = np.fromiter(map(len, designs), int, len(designs))
-        arrays: dict[str, Any] = {
-            name: values[None] for name, values in joined.items() if values is not None
-        }
-        return cls(
-            Rows(np.broadcast_to(0.0, (1, lengths.sum(), width)), **arrays), designs, lengths
-        )
+        arrays: Any = {name: values[None] for name, values in joined.items() if values is not None}
+        stand_in = np.broadcast_to(0.0, (1, lengths.sum(), width))
+        return cls(Rows(stand_in, **arrays), designs, lengths)
 
     @property
     def size(self) -> int:
@@ -87,9 +84,8 @@ class Ragged(NamedTuple):
         lengths = self.lengths[datasets]
         n = int(lengths.max())
         if len(datasets) == 1:
-            return self.rows.part(slice(starts[0], starts[0] + n))._replace(
-                X=self.designs[datasets[0]][None]
-            )
+            rows = self.rows.part(slice(starts[0], starts[0] + n))
+            return rows._replace(X=self.designs[datasets[0]][None])
         spans = list(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
 
         def stacked(parts: list[np.ndarray]) -> np.ndarray:
@@ -104,28 +100,20 @@ class Ragged(NamedTuple):
         )
         assert y is not None
         weights = np.arange(n) < lengths[:, None] if weights is None else weights
-        return Rows(
-            stacked([self.designs[i] for i in datasets.tolist()]), y, weights, offset, None, cluster
-        )
+        X = stacked([self.designs[i] for i in datasets.tolist()])
+        return Rows(X, y, weights, offset, None, cluster)
 
 
 def read_batch(
-    X: Any,
-    y: object,
-    weights: object,
-    offset: object,
-    cluster: object,
-    event: object,
-    intercept: bool,
-    l2: ArrayLike = 0.0,
-    init: ArrayLike | None = None,
+    X: Any, columns: dict[str, Any], event: object, intercept: bool, **per_fit: ArrayLike | None
 ) -> tuple[Stack | Ragged, ModelInfo]:
+    """`columns` holds y, the weights, the offset and the cluster; `per_fit`, any l2 and init."""
     if convert.is_formula(X):
         raise ValueError(
             "fit_many takes arrays or frames. For a formula on each group of a frame, use"
             " fit_groups."
         )
-    columns = {"y": y, "weights": weights, "offset": offset, "cluster": cluster}
+    y, l2, init = columns["y"], per_fit.get("l2", 0.0), per_fit.get("init")
     about, ragged = None, is_ragged(X)
     designs = X if ragged else [X]
     by_fit = {"l2": l2, "init": init if convert.is_frame(init) else None}
@@ -167,15 +155,14 @@ def _labels(y: AnyArray, event: object) -> tuple[Any, Outcome]:
 
 def is_ragged(X: object) -> bool:
     """A list of datasets, rather than one design written as a list of rows."""
-    return isinstance(X, list | tuple) and (
-        not X
-        or any(np.ndim(each) == 2 for each in X[:1])
-        or isinstance(X[0], np.ndarray)
-        and len({len(each) for each in X}) > 1
-    )
+    if not isinstance(X, list | tuple):
+        return False
+    return not X or np.ndim(X[0]) == 2 or isinstance(X[0], np.ndarray) and len(set(map(len, X))) > 1
 
 
-def _stack(given: object, columns: dict[str, Any], l2: ArrayLike, init: ArrayLike | None) -> Stack:
+def _stack(
+    given: object, columns: dict[str, Any], l2: ArrayLike | None, init: ArrayLike | None
+) -> Stack:
     """`columns` holds y, weights, offset and cluster, each shared (n,) or per fit (B, n)."""
     X = convert.array("X", given)
     if X.ndim not in (1, 2, 3):
@@ -235,14 +222,10 @@ def _ragged(designs: Sequence[Any], columns: dict[str, Any]) -> Ragged:
         if len(value) != len(designs):
             raise ValueError(f"{name} has {len(value)} entries, but X has {len(designs)} datasets")
         numeric = name in ("weights", "offset")
-        parts = [
-            (
-                each
-                if _is_plain(each, 1) and len(each) == n
-                else convert.per_row(f"{name}[{i}]", each, n, numeric)
-            )
-            for i, (each, n) in enumerate(zip(value, lengths, strict=True))
-        ]
+        parts = list(value)
+        for i, (each, n) in enumerate(zip(parts, lengths, strict=True)):
+            if not _is_plain(each, 1) or len(each) != n:
+                parts[i] = convert.per_row(f"{name}[{i}]", each, n, numeric)
         arrays[name] = np.concatenate([part for part in parts if len(part)] or [np.empty(0)])
     return Ragged.of(designs, p, **arrays)
 

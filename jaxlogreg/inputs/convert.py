@@ -20,9 +20,7 @@ from jaxlogreg.inputs.checksums import checksums
 from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.inputs.outcomes import Outcome, declared_event, encode_outcome
 from jaxlogreg.runtime.scope import scope
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.source import Source
-from jaxlogreg.sources.stacked import Stacked
+from jaxlogreg.sources import Rows, Source, Stacked
 
 if TYPE_CHECKING:
     from jaxlogreg.inputs.formulas import Framed
@@ -98,9 +96,8 @@ def second(y: object, data: object) -> Any:
 
 def is_formula(value: object) -> bool:
     """Text, or a pair of the outcome's name and a list of the features' names."""
-    return isinstance(value, str) or (
-        isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
-    )
+    pair = isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
+    return pair or isinstance(value, str)
 
 
 def is_frame(value: object) -> bool:

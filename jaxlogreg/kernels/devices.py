@@ -56,9 +56,7 @@ def sharded_sums(
 
 @partial(jax.jit, static_argnames=("fits", "intercept", "method", "dtype", "kernel"))
 def fit_stack(
-    X: Float[Array, "#fits n p"],
-    outcomes: tuple[Array, Array | None, Array | None],
-    last_column: Float[Array, "fits n"] | None,
+    rows: tuple[Any, ...],
     starts: Float[Array, "#fits record"],
     fits: int,
     intercept: bool,
@@ -66,33 +64,32 @@ def fit_stack(
     dtype: jnp.dtype,
     kernel: Any = None,
 ) -> Fields:
-    """Fit a whole stack at once, with XLA's sweep or else with `kernel(method, block)`."""
-    n = X.shape[1]
-    parts = [X.mT.astype(float)] + (
-        [] if last_column is None else [last_column[:, None].astype(float)]
-    )
+    """Fit a whole stack at once, with XLA's sweep or else with `kernel(method, block)`.
+
+    `rows` holds X, y, the weights, the offset and the last column, as `Rows` has them.
+    """
+    X, *outcomes, last_column = rows
+    n, parts = X.shape[1], [X.mT] if last_column is None else [X.mT, last_column[:, None]]
+    parts = [part.astype(float) for part in parts]
     centres = [part[..., n // 2, None] * intercept for part in parts]
     columns, *own = (
         (part - centre).astype(dtype) for part, centre in zip(parts, centres, strict=True)
     )
     columns = jnp.pad(columns, ((0, 0), (int(intercept), 0), (0, 0)), constant_values=1)
-    y, weights, offset = (
+    given = [
         jnp.full((1, n), default, dtype) if a is None else a.astype(dtype)
         for a, default in zip(outcomes, (0, 1, 0), strict=True)
-    )
+    ]
 
     def each(values: Array) -> Array:
         return jnp.broadcast_to(values, (fits, *values.shape[1:]))
 
     if len(X) < fits and method.route == "rowwise":
-        block = Block(Shared(columns[0], Dense(own[0]) if own else None), y, weights, offset)
+        block = Block(Shared(columns[0], Dense(own[0]) if own else None), *given)
     else:
-        block = Block(
-            Dense(jnp.concatenate([each(columns), *own], 1)), each(y), each(weights), each(offset)
-        )
-    centre = jnp.concatenate(
-        [jnp.zeros((fits, int(intercept))), *(each(c[..., 0]) for c in centres)], 1
-    )
+        block = Block(Dense(jnp.concatenate([each(columns), *own], 1)), *map(each, given))
+    no_shift = jnp.zeros((fits, int(intercept)))
+    centre = jnp.concatenate([no_shift, *(each(c[..., 0]) for c in centres)], 1)
     start = packing.unpack_start(starts, centre.shape[1])._replace(centre=centre.T)
     problem = Problem(start, jax.tree.map(each, totals(*outcomes)), method, dtype)
     fields = problem.run(kernel(method, block) if kernel else partial(block_sums, method, block))

@@ -29,9 +29,8 @@ _MOST_COEFFICIENTS = 12
 
 def supports(device: Any, method: Method, d: int) -> bool:
     """Hopper or newer, and only the logistic loss: another may use what Mosaic cannot lower."""
-    recent = (
-        jax.__version_info__ >= (0, 11) and float(getattr(device, "compute_capability", 0)) >= 9
-    )
+    hopper = float(getattr(device, "compute_capability", 0)) >= 9
+    recent = hopper and jax.__version_info__ >= (0, 11)
     return recent and d <= _MOST_COEFFICIENTS and method._replace(rules=Method().rules) == Method()
 
 
@@ -42,10 +41,8 @@ def sweeper(
     assert isinstance(block.design, Dense)
     fits, d, _ = block.design.columns.shape
     padding = ((0, 0), (0, 0), (0, -fits % LANES))
-    outcomes = jnp.stack(block[1:], axis=1)
-    data = jnp.pad(
-        jnp.concatenate([block.design.columns, outcomes], axis=1).transpose(2, 1, 0), padding
-    )
+    data = jnp.concatenate([block.design.columns, jnp.stack(block[1:], axis=1)], axis=1)
+    data = jnp.pad(data.transpose(2, 1, 0), padding)
     places = triangle_places(d)
 
     def run(theta: Array, exact: bool) -> BlockSums:
@@ -57,18 +54,15 @@ def sweeper(
         derivatives = jnp.concatenate([triangle[:, places], gradient[:, None]], axis=1)
         return BlockSums(judged[:, 0], derivatives, judged[:, 1:])
 
-    return lambda theta, exact: lax.cond(
-        exact, partial(run, exact=True), partial(run, exact=False), theta
-    )
+    both = partial(run, exact=True), partial(run, exact=False)
+    return lambda theta, exact: lax.cond(exact, *both, theta)
 
 
 def add_row(loss: Loss, sums: list[Array], row: list[Array], theta: list[Array]) -> list[Array]:
     """The sums after one more row: the gradient, the Hessian's triangle, any loss and bounds."""
     *x, y, weight, offset = row
     z = sum((a * b for a, b in zip(x, theta, strict=True)), offset)
-    value, slope, curvature = (
-        weight * term for term in _lowerable(partial(_derivatives, loss), z, y)
-    )
+    value, slope, curvature = (weight * a for a in _lowerable(partial(_derivatives, loss), z, y))
     terms = [slope * a for a in x]
     terms += [curvature * x[i] * x[j] for i, j in zip(*np.tril_indices(len(x)), strict=True)]
     if len(sums) == len(terms):
@@ -96,21 +90,18 @@ def _launch(
         coefficients = [read(theta_ref.at[j, mine]) for j in range(d)]
 
         def body(index: Array, sums: list[Array]) -> list[Array]:
-            return add_row(
-                loss, sums, [read(data_ref.at[index, k, mine]) for k in range(width)], coefficients
-            )
+            row = [read(data_ref.at[index, k, mine]) for k in range(width)]
+            return add_row(loss, sums, row, coefficients)
 
         zero = plgpu.layout_cast(jnp.zeros(LANES, data.dtype), layout)
-        for place, total in enumerate(
-            lax.fori_loop(jnp.int32(0), jnp.int32(rows), body, [zero] * count)
-        ):
+        sums = lax.fori_loop(jnp.int32(0), jnp.int32(rows), body, [zero] * count)
+        for place, total in enumerate(sums):
             sums_ref[place, mine] = total
 
     options = {} if interpret is None else {"interpret": interpret}
     out = jax.ShapeDtypeStruct((count, fits), data.dtype)
-    return plgpu.kernel(
-        kernel, out_type=out, grid=(fits // LANES,), grid_names=("group",), **options
-    )(data, theta)
+    grid: Any = {"grid": (fits // LANES,), "grid_names": ("group",)}
+    return plgpu.kernel(kernel, out_type=out, **grid, **options)(data, theta)
 
 
 def _derivatives(loss: Loss, z: Array, y: Array) -> tuple[Array, Array, Array]:

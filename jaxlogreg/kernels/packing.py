@@ -52,13 +52,8 @@ def pack_start(start: Start, d: int, out: np.ndarray | None = None) -> np.ndarra
 
 
 def unpack_start(packed: Float[Array, "fits record"], d: int) -> Start:
-    columns = packed.T
-    return Start(
-        *(
-            columns[at].reshape(*shape, -1).astype(dtype)
-            for at, shape, dtype in _places(Start, d)[0]
-        )
-    )
+    places = _places(Start, d)[0]
+    return Start(*(packed.T[at].reshape(*shape, -1).astype(dtype) for at, shape, dtype in places))
 
 
 def pack_progress(fields: Fields) -> Float[Array, "fits record"]:

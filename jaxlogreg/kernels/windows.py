@@ -107,11 +107,10 @@ def _window_sums(
     rows, cut = block_rows(p), partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
     def read(first: Array) -> RawBlock:
-        X = (
-            cut(values, skip + first * p, rows * p).reshape(rows, p)
-            if values.ndim == 1
-            else cut(values, first, rows, 1).T
-        )
+        if values.ndim == 1:
+            X = cut(values, skip + first * p, rows * p).reshape(rows, p)
+        else:
+            X = cut(values, first, rows, 1).T
         y, *given = cut(outcomes, first, rows, 1)
         return RawBlock(X, y, *(given or (None, None)))
 

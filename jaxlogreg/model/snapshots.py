@@ -4,6 +4,7 @@ JAX looks up compiled code by a function's identity, so one that reads a variabl
 variable's first value. A snapshot is looked up by what the function computes as well.
 """
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -15,21 +16,16 @@ from numpy.typing import DTypeLike
 from jaxlogreg.objective import Loss
 
 
+@dataclass(unsafe_hash=True)
 class Snapshot:
     """Equal to another of the same object while that traces to the same operations and values."""
 
+    original: Any = field(compare=False)
+    key: tuple[object, ...] = field(repr=False)
+
     def __init__(self, original: object, traced: ClosedJaxpr) -> None:
-        self.original: Any = original
-        self._key = id(original), str(traced), *map(_contents, traced.consts)
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Snapshot) and self._key == other._key
-
-    def __repr__(self) -> str:
-        return repr(self.original)
+        self.original = original
+        self.key = id(original), str(traced), *map(_contents, traced.consts)
 
 
 def _contents(constant: jax.Array) -> object:

@@ -1,6 +1,9 @@
 """Lists, counts and tables as text, with users' names and levels made safe to show."""
 
+import math
 from collections.abc import Iterable, Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any
 
 
 def printable(text: object) -> str:
@@ -30,6 +33,20 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
         for name, *rest in lines
     )
+
+
+def json_ready(value: Any) -> Any:
+    """Arrays and records as lists and dicts. JSON has no NaN or infinity, so they become None."""
+    if is_dataclass(value):
+        verdict = ["ok"] * hasattr(value, "ok")
+        value = {name: getattr(value, name) for name in verdict + [f.name for f in fields(value)]}
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(json_ready, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class Report(str):

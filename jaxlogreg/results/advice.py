@@ -33,13 +33,15 @@ def _firth_would_do(fit: Results) -> bool:
     return fit.about.call.allows_firth and not fit.about.firth and not fit.estimates.l2[0]
 
 
+def _shrinkage(fit: Results) -> str:
+    return f"{option('firth', True)} or " * _firth_would_do(fit) + _penalty(fit)
+
+
 def _separated(fit: Results) -> str:
     out, names = fit.estimates, np.array(fit.names, object)
     firth = _firth_would_do(fit)
     if fit.null_loglik < 0 and not out.l2[0]:
-        remedy = (
-            f"Use {(option('firth', True) + ' or ') * firth}{_penalty(fit)} for finite estimates."
-        )
+        remedy = f"Use {_shrinkage(fit)} for finite estimates."
     else:
         other = f", or use {option('firth', True)}" * firth
         remedy = f"Both outcomes must occur for a finite fit{other}."
@@ -105,7 +107,7 @@ def _to_converge(fit: Results) -> str:
         return text or "Rescale the columns, or start from another init."
     return text or (
         "Some rows are predicted too nearly perfectly for floating point to find the optimum. Use"
-        f" {(option('firth', True) + ' or ') * _firth_would_do(fit)}{_penalty(fit)}."
+        f" {_shrinkage(fit)}."
     )
 
 

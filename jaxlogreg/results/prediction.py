@@ -14,9 +14,9 @@ from jaxlogreg.inputs.model_info import ModelInfo
 from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.output.spelling import option
 from jaxlogreg.output.text import counted
-from jaxlogreg.solver import span
+from jaxlogreg.solver.rank import outside_span
+from jaxlogreg.sources import Rows
 from jaxlogreg.sources.coordinates import limit_logits
-from jaxlogreg.sources.rows import Rows
 from jaxlogreg.sources.shapes import BUFFER
 from jaxlogreg.status import FitWarning
 
@@ -112,7 +112,7 @@ def _blank_outside_span(
 ) -> list[str]:
     blanked = False
     for fit in np.flatnonzero(null_space.any((1, 2))):
-        outside = span.outside(null_space[fit], X[fit if len(X) > 1 else 0], intercept)
+        outside = outside_span(null_space[fit], X[fit if len(X) > 1 else 0], intercept)
         blanked = blanked or not np.isnan(z[fit, outside]).all()
         z[fit, outside] = np.nan
     if not blanked:

@@ -62,16 +62,14 @@ def write(fit: Results, path: str | PathLike[str]) -> None:
     other, event = (
         v if isinstance(v, str | int | float | None) else str(v) for v in about.outcome.labels
     )
+    numbers = {name: getattr(fit.estimates, name)[0] for name in _NUMBERS}
     model = {
         "format": FORMAT,
         "version": VERSION,
         "status": fit.status.name,
         "names": fit.names,
         "outcome": {"name": about.outcome.name, "event": event, "other": other},
-        **{
-            name: _plain(getattr(fit.estimates, name)[0].astype(float).tolist())
-            for name in _NUMBERS
-        },
+        **{name: _plain(values.astype(float).tolist()) for name, values in numbers.items()},
         "null_space": _null_vectors(fit.estimates),
         "checksums": sums and _plain([sums.rows, sums.outcome, *sums.columns]),
         "settings": {name: getattr(about, name) for name in _SETTINGS},

@@ -1,7 +1,6 @@
 """The text of `summary()`, and statuses in words."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +8,6 @@ from jaxlogreg.output.text import Report, cells, counted, printable, table
 from jaxlogreg.results.advice import trouble
 from jaxlogreg.results.quantities import Results
 from jaxlogreg.status import Status
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _SMALLEST_P = 1e-300  # float64 begins to lose digits a little below this
 
@@ -21,7 +17,7 @@ def counts(status: np.ndarray) -> str:
     return ", ".join(f"{found[kind]:,} {kind}" for kind in Status if found[kind])
 
 
-def status_column(status: np.ndarray) -> "pd.Categorical":
+def status_column(status: np.ndarray) -> object:
     import pandas as pd
 
     return pd.Categorical.from_codes(status, [kind.name for kind in Status])

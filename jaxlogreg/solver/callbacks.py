@@ -13,11 +13,9 @@ from jaxlogreg.core.records import Estimates, Start
 from jaxlogreg.core.sums import BlockSums, Method
 from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.model.penalties import Ridge, ridge_hessian, ridge_strengths
-from jaxlogreg.solver.history import run_recorded
+from jaxlogreg.solver.driver import run_recorded
+from jaxlogreg.sources import InMemory, Rows, Stacked
 from jaxlogreg.sources.coordinates import Coordinates
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.stacked import Stacked
-from jaxlogreg.sources.streamed import InMemory
 
 _TOL_MARGIN = 100  # their loop aims this much closer, so that our own test then passes too
 
@@ -43,14 +41,10 @@ class OwnDerivatives(NamedTuple):
             rows = source.rows.take([fit])
             if np.isfinite(rows.X).all():
                 called = _Called(rows, self, options.intercept, l2[fit])
-                state = run_recorded(
-                    called, theirs, starts.take([fit]), None, out.history and [out.history[fit]]
-                )
-                out.finite_part[fit], out.cost[fit], out.n_iter[fit] = (
-                    state.coef[0],
-                    state.cost[0],
-                    state.n_iter[0],
-                )
+                path = out.history and [out.history[fit]]
+                last = run_recorded(called, theirs, starts.take([fit]), None, path)
+                out.finite_part[fit], out.cost[fit] = last.coef[0], last.cost[0]
+                out.n_iter[fit] = last.n_iter[0]
         return out
 
 
@@ -64,11 +58,8 @@ class _Called(InMemory):
         self.functions, self.ridge = functions, Ridge(ridge_hessian(l2))
         self.width += intercept
         self.X, self.y = rows.columns(intercept)[0].T, rows.y[0].astype(float)
-        given = {
-            "weights": rows.weights,
-            "offset": rows.offset,
-            "l2": l2[None] if l2.any() else None,
-        }
+        penalty = l2[None] if l2.any() else None
+        given = {"weights": rows.weights, "offset": rows.offset, "l2": penalty}
         self.given = {name: a[0].astype(float) for name, a in given.items() if a is not None}
 
     def sums(
@@ -91,13 +82,11 @@ class _Called(InMemory):
             inspect.signature(function).bind(theta, self.X, self.y, **self.given)
         except TypeError:
             wanted = ", ".join(["theta", "X", "y", *self.given])
-            raise ValueError(
-                f"derivatives: your {name} must take ({wanted}) for this fit"
-            ) from None
+            message = f"derivatives: your {name} must take ({wanted}) for this fit"
+            raise ValueError(message) from None
         with jax.enable_x64(True):
-            result = np.asarray(
-                function(theta.astype(float), self.X.copy(), self.y.copy(), **self.given), float
-            )
+            copies = theta.astype(float), self.X.copy(), self.y.copy()
+            result = np.asarray(function(*copies, **self.given), float)
         if result.shape not in shapes:
             raise ValueError(
                 f"derivatives: your {name} returned shape {result.shape}, not {shapes[0]}"

@@ -7,8 +7,7 @@ that cluster's score along it zero. The sandwich then misses that variance altog
 import numpy as np
 
 from jaxlogreg.solver import rank
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.source import Source, fieldwise
+from jaxlogreg.sources import Rows, Source, fieldwise
 
 Factors = dict[int, np.ndarray]
 """For each cluster, a few rows with the same cross-products as all of its own."""

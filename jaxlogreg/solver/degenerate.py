@@ -14,12 +14,10 @@ from jaxlogreg.core.sums import Method, slope_error_scale, weighted
 from jaxlogreg.core.thresholds import MOST_STEPS, STEPS_PER_ROUND
 from jaxlogreg.model.families import Family, row_derivatives
 from jaxlogreg.model.penalties import ridge_strengths
-from jaxlogreg.solver import rank, separation, span
-from jaxlogreg.solver.driver import run_loop
-from jaxlogreg.solver.history import run_recorded
+from jaxlogreg.solver import rank, separation
+from jaxlogreg.solver.driver import run_loop, run_recorded
+from jaxlogreg.sources import Rows, Source
 from jaxlogreg.sources.coordinates import Coordinates
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.source import Source
 from jaxlogreg.status import Status, verdict
 
 _MOST_ROUNDS = MOST_STEPS // STEPS_PER_ROUND
@@ -45,7 +43,7 @@ def solve_degenerate(source: Source, options: FitOptions, out: Progress) -> None
     out.promoted[:] = 1
     solver = DegenerateFitSolver(source, options, out, survey, fits)
     if out.aliased.any():
-        out.null_space = span.null_space(source, options.intercept, solver.null, survey.scale)
+        out.null_space = rank.span_limits(source, options.intercept, solver.null, survey.scale)
     if options.has_offset and solver.can_separate:
         # Separation does not depend on an offset, and a wide one can hide it from the loop.
         plain, no_offset = Progress.blank(source.size, out.d), options._replace(has_offset=False)
@@ -100,9 +98,8 @@ class DegenerateFitSolver:
         self.steps = out.n_iter.copy()
         self.stalls, self.idle = np.zeros((2, size), int)
         self.done, self.rounds = np.zeros(size, bool), 0
-        self.can_separate = (
-            options.method.family.separable and not options.method.penalty.keeps_finite
-        )
+        method = options.method
+        self.can_separate = method.family.separable and not method.penalty.keeps_finite
         self.drop_dependent_columns(fits)
         out.aliased[fits] = self.null[fits].any(1)
 
@@ -168,15 +165,12 @@ class DegenerateFitSolver:
     def iterate(self, fits: np.ndarray) -> np.ndarray:
         """One round of the loop. Returns the fits that need another."""
         out, source, options = self.out, self.source.take(fits), self._options(fits)
-        coordinates = Coordinates(
-            self._centre(fits), self.basis[fits], out.direction[fits], options.has_offset
-        )
+        direction, with_offset = out.direction[fits], options.has_offset
+        coordinates = Coordinates(self._centre(fits), self.basis[fits], direction, with_offset)
         start = self._start(fits, source, coordinates)
         # The history, like the count of steps, ends where separation is named.
-        whole = ~out.direction[fits].any(1)
-        paths = out.history and [
-            out.history[f] if w else [] for f, w in zip(fits, whole, strict=True)
-        ]
+        whole = ~direction.any(1)
+        paths = out.history and [out.history[f] if whole[k] else [] for k, f in enumerate(fits)]
         state = run_recorded(source, options, start, coordinates, paths)
         if options.method.penalty.needs_all_rows:
             _restate_firth(source, options, start, coordinates, state)
@@ -252,9 +246,8 @@ class DegenerateFitSolver:
         out, l2 = self.out, self.l2[fits]
         identity = np.eye(l2.shape[1])
         self.null[fits] = (~out.aliased[fits] & (l2 == 0))[:, None] * identity
-        out.finite_cov[fits] = (
-            np.where(l2 > 0, 1 / (l2 * out.n_obs[fits, None]), 0)[:, None] * identity
-        )
+        variances = np.where(l2 > 0, 1 / (l2 * out.n_obs[fits, None]), 0)
+        out.finite_cov[fits] = variances[:, None] * identity
         self.coef[fits], out.cost[fits], out.loglik[fits], self.done[fits] = 0, 0, 0, True
 
     def _separate(self, fits: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -270,14 +263,8 @@ class DegenerateFitSolver:
         self, fits: np.ndarray, usable: np.ndarray, step: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         scale, direction = self.survey.scale[fits], self.out.direction[fits]
-        R = rank.design_r_factor(
-            self.source.take(fits),
-            self.options.intercept,
-            scale,
-            self.l2[fits] > 0,
-            direction,
-            step,
-        )
+        source, penalised = self.source.take(fits), self.l2[fits] > 0
+        R = rank.design_r_factor(source, self.options.intercept, scale, penalised, direction, step)
         return rank.dependence(R, scale, usable)
 
     def _centre(self, fits: np.ndarray) -> np.ndarray | None:

@@ -17,8 +17,8 @@ from jaxlogreg.model.snapshots import Snapshot
 from jaxlogreg.runtime.linalg import matmul
 from jaxlogreg.runtime.scope import fetch, scope
 from jaxlogreg.solver import rank
+from jaxlogreg.sources import Stacked
 from jaxlogreg.sources.coordinates import Coordinates, design_and_weights
-from jaxlogreg.sources.stacked import Stacked
 
 # Ctrl-C cannot cut a compiled call short, so each takes only so many steps.
 _WORK_PER_CALL = 2**25  # multiply-adds
@@ -81,18 +81,15 @@ class GradientDescent(NamedTuple):
         ]
         data[2][:, n:] = 0
         arrays = theta, _Objective(data, l2, basis, gauge)
+        arrays = jax.tree.map(lambda a: a.astype(options.dtype), arrays)
         with scope():
-            start, objective = jax.device_put(
-                jax.tree.map(lambda a: a.astype(options.dtype), arrays), self.device
-            )
+            start, objective = jax.device_put(arrays, self.device)
         theta, cost, n_iter, path = self._descend(start, objective, options)
         out = Estimates.blank(size, d, options.history)
         out.finite_part[:], out.cost[:], out.n_iter[:] = coordinates.to_user(theta), cost, n_iter
         if options.history:
-            path = path[:, : n_iter.max() + 1]
-            path = np.concatenate(
-                [path[..., :1], coordinates.to_user_each(path[..., 1:].mT).mT], axis=2
-            )
+            path = path[:, : n_iter.max() + 1].astype(float)
+            path[..., 1:] = coordinates.to_user_each(path[..., 1:].mT).mT
             out.history = [steps[: count + 1] for steps, count in zip(path, n_iter, strict=True)]
         return out
 
@@ -102,18 +99,16 @@ class GradientDescent(NamedTuple):
         """The last θ, J and count of steps, and [J, *θ] at the start and each recorded step."""
         size, d, n = objective.data[0].shape
         steps = min(_WORK_PER_CALL // (size * n * (d + _WORK_PER_LOSS)) + 1, _MOST_STEPS_PER_CALL)
-        tol = options.tol if self.stops_early else -1.0
+        tol, entries = options.tol if self.stops_early else -1.0, steps * options.history
         with scope():
             optimizer = self.optimizer and _snapshot(self.optimizer, d, options.dtype)
-            rule = self.learning_rate, optimizer, options.method.family
-            now = _begin_each(theta, objective, *rule)
+            rule = _Rule(options.method.family, optimizer), self.learning_rate
+            now = _begin_each(*rule, (theta, objective))
         paths = [np.column_stack([fetch(now.cost), now.theta])[:, None]]
         for first in range(0, options.max_iter, steps):
             until = min(first + steps, options.max_iter)
             with scope():
-                now, path = _descend_each(
-                    now, objective, *rule, tol, until, steps * options.history
-                )
+                now, path = _descend_each(*rule, (now, objective), tol, until, entries)
             if options.history:
                 paths.append(fetch(path))
             if fetch(now.n_iter).max() < until:
@@ -142,36 +137,29 @@ def _snapshot(optimizer: optax.GradientTransformation, d: int, dtype: np.dtype) 
     return Snapshot(optimizer, jax.make_jaxpr(first_step)(np.zeros(d, dtype)))
 
 
-def _optimizer(learning_rate: float | None, given: Snapshot | None) -> optax.GradientTransformation:
-    if given is not None:
-        return given.original
-    return safe_steps() if learning_rate is None else optax.sgd(learning_rate)
+class _Rule(NamedTuple):
+    """What is compiled into a descent."""
+
+    family: Family
+    given: Snapshot | None
+
+    def optimizer(self, rate: float | None) -> optax.GradientTransformation:
+        if self.given is not None:
+            return self.given.original
+        return safe_steps() if rate is None else optax.sgd(rate)
 
 
-@partial(jax.jit, static_argnames=("given", "family"))
-def _begin_each(
-    thetas: jax.Array,
-    objectives: _Objective,
-    rate: float | None,
-    given: Snapshot | None,
-    family: Family,
-) -> Descent:
+@partial(jax.jit, static_argnums=0)
+def _begin_each(rule: _Rule, rate: float | None, each: tuple[jax.Array, _Objective]) -> Descent:
     def one(theta: jax.Array, objective: _Objective) -> Descent:
-        return begin(partial(objective.cost, family), theta, _optimizer(rate, given))
+        return begin(partial(objective.cost, rule.family), theta, rule.optimizer(rate))
 
-    return jax.vmap(one)(thetas, objectives)
+    return jax.vmap(one)(*each)
 
 
-@partial(jax.jit, static_argnames=("given", "family", "entries"))
+@partial(jax.jit, static_argnames=("rule", "entries"))
 def _descend_each(
-    starts: Descent,
-    objectives: _Objective,
-    rate: float | None,
-    given: Snapshot | None,
-    family: Family,
-    tol: float,
-    until: int,
-    entries: int,
+    rule: _Rule, rate: float | None, each: tuple, tol: float, until: int, entries: int
 ) -> tuple[Descent, jax.Array]:
     def one(start: Descent, objective: _Objective) -> tuple[Descent, jax.Array]:
         def arrived(now: Descent) -> jax.Array:
@@ -180,7 +168,7 @@ def _descend_each(
             goal = jnp.maximum(tol / _TOL_MARGIN, floor) * jnp.minimum(abs(now.cost), 1)
             return (tol >= 0) & ~(abs(now.gradient @ objective.gauge).sum() > goal)
 
-        cost = partial(objective.cost, family)
-        return descend(cost, start, _optimizer(rate, given), arrived, until, entries)
+        cost = partial(objective.cost, rule.family)
+        return descend(cost, start, rule.optimizer(rate), arrived, until, entries)
 
-    return jax.vmap(one)(starts, objectives)
+    return jax.vmap(one)(*each)

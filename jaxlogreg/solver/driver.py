@@ -6,16 +6,14 @@ import numpy as np
 from jaxlogreg.core import loop
 from jaxlogreg.core.loop import StopReason
 from jaxlogreg.core.options import FitOptions
-from jaxlogreg.core.records import Progress, Start
+from jaxlogreg.core.records import Paths, Progress, Start
 from jaxlogreg.kernels import packing
 from jaxlogreg.kernels.problem import one_step
 from jaxlogreg.runtime.scope import scope
 from jaxlogreg.solver.warm_start import warm_start
+from jaxlogreg.sources import Resident, Source, Stacked, Streamed, Whole
 from jaxlogreg.sources.coordinates import Coordinates
 from jaxlogreg.sources.shapes import too_slow_for_a_tile
-from jaxlogreg.sources.source import Resident, Source
-from jaxlogreg.sources.stacked import Stacked
-from jaxlogreg.sources.streamed import Streamed, Whole
 
 
 def run_loop(
@@ -25,9 +23,8 @@ def run_loop(
     if isinstance(source, Streamed):
         return _drive(source, options, start, rotation)
     d = options.intercept + source.width
-    if isinstance(source, Stacked) and too_slow_for_a_tile(
-        source.rows.y.shape[1], d, options.method
-    ):
+    n = source.rows.y.shape[1] if isinstance(source, Stacked) else 0
+    if isinstance(source, Stacked) and too_slow_for_a_tile(n, d, options.method):
         # One call a sweep lets Ctrl-C come between them.
         assert rotation is not None
         rows, rotated = rotation.rotate(source.rows), options._replace(intercept=False)
@@ -65,3 +62,28 @@ def _drive(
             if np.asarray(state.stop_reason) != StopReason.RUNNING:
                 return packing.unpack_progress(np.array(progress), d)
             theta, first = np.asarray(trial), False
+
+
+def run_recorded(
+    source: Source,
+    options: FitOptions,
+    start: Start,
+    rotation: Coordinates | None,
+    paths: Paths | None,
+) -> Progress:
+    """`run_loop` for one more step at a time, which writes [J, *θ] into each fit's path."""
+    if paths is None:
+        return run_loop(source, options, start, rotation)
+    limit, start = start.max_iter, start._replace(max_iter=start.n_iter, stragglers=0)
+    state, going = run_loop(source, options, start, rotation), np.arange(source.size)
+    while True:
+        coef = rotation.to_user(state.coef) if rotation else state.coef
+        points = np.column_stack([state.cost, coef])
+        for fit in going:
+            paths[fit][state.n_iter[fit] :] = [points[fit]]
+        going = np.flatnonzero((state.stop_reason == StopReason.MAX_ITER) & (state.n_iter < limit))
+        if not len(going):
+            state.history = paths
+            return state
+        start = start._replace(coef=state.coef, n_iter=state.n_iter, max_iter=state.n_iter + 1)
+        state.put(going, run_loop(source, options, start, rotation).take(going))

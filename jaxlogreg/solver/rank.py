@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.runtime.workers import checkpoint
+from jaxlogreg.sources import Rows, Source, fieldwise
 from jaxlogreg.sources.coordinates import ROUNDING, Coordinates, design_and_weights
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.source import Source, fieldwise
+from jaxlogreg.sources.shapes import BUFFER
 
 # Near a limit, Newton moves the separated rows' logits by about one a step and the others' by none.
 _AT_REST = 0.02
 _NO_CURVATURE = 1e-100  # a Hessian's diagonal below this could overflow the rescaled basis
 _CHOLESKY_SHIFT = 1e-15  # times d², it outweighs rounding, so the factorisation cannot fail
+_ALMOST_ZERO = 1e-100  # the size of a column of zeros, so that any other value there is new
 
 
 class Survey(NamedTuple):
@@ -149,8 +150,43 @@ def rewhiten(basis: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     usable = np.isfinite(hessian).all((1, 2)) & (diagonal > _NO_CURVATURE).all(1)
     size = np.sqrt(np.where(usable[:, None], diagonal, 1))
     scaled = np.where(usable[:, None, None], hessian / size[:, None] / size[..., None], identity)
-    shift = _CHOLESKY_SHIFT * len(identity) ** 2 - 2 * np.minimum(
-        np.linalg.eigvalsh(scaled)[:, :1, None], 0
-    )
+    lowest = np.linalg.eigvalsh(scaled)[:, :1, None]
+    shift = _CHOLESKY_SHIFT * len(identity) ** 2 - 2 * np.minimum(lowest, 0)
     inverse = np.triu(np.linalg.inv(np.linalg.cholesky(scaled + shift * identity).mT))
     return basis @ (inverse / size[..., None]) * basis.any(1, keepdims=True)
+
+
+def span_limits(source: Source, intercept: bool, null: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The combinations that vanish on the rows, scaled so that rounding keeps them below one.
+
+    `null` is from `rank.dependence`, and `scale` holds the columns' typical sizes.
+    """
+    dropped = null.any((0, 1))
+    vectors = null[:, :, dropped].mT
+
+    def largest(rows: Rows) -> np.ndarray:
+        columns, _ = design_and_weights(rows, intercept)
+        excess = abs(vectors @ columns) - ROUNDING * (abs(vectors) @ abs(columns))
+        return np.concatenate([excess.max(2, initial=0), columns.any(2)], axis=1)
+
+    found: np.ndarray = source.fold(largest, np.maximum)
+    excess, occupied = np.split(found, [vectors.shape[1]], axis=1)
+    room = 4 * excess + ROUNDING * np.matvec(abs(vectors), np.where(occupied, scale, _ALMOST_ZERO))
+    scaled = np.zeros_like(null)
+    scaled[:, :, dropped] = (vectors / np.where(room > 0, room, 1)[..., None]).mT
+    return scaled
+
+
+def outside_span(null: np.ndarray, X: np.ndarray, intercept: bool) -> np.ndarray:
+    """Which rows of X (n, p) lie outside the span of the fitted rows, and so have no prediction."""
+    null = null[:, null.any(0)]
+    level, null = (null[0], null[1:]) if intercept else (0, null)
+    involved = np.flatnonzero(null.any(1))
+    slack = max(ROUNDING, 4 * np.finfo(X.dtype).eps) if X.dtype.kind == "f" else ROUNDING
+    found, step = np.empty(len(X), bool), max(BUFFER // (len(involved) + null.shape[1]), 1)
+    for first in range(0, len(X), step):
+        block = X[first : first + step, involved].astype(float)
+        with np.errstate(all="ignore"):
+            rounding = 1 + slack * (abs(block) @ abs(null[involved]) + abs(level))
+            found[first : first + step] = (abs(block @ null[involved] + level) > rounding).any(1)
+    return found

@@ -7,9 +7,8 @@ from jaxlogreg.core.records import Estimates
 from jaxlogreg.core.sums import weighted
 from jaxlogreg.model.families import row_derivatives
 from jaxlogreg.solver.clusters import confined_to_one_cluster
+from jaxlogreg.sources import Rows, Source, fieldwise
 from jaxlogreg.sources.coordinates import design_and_weights
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.source import Source, fieldwise
 
 Scores = tuple[np.ndarray, np.ndarray]
 """Sorted keys of (dataset, cluster), and each one's summed influence on the coefficients."""
@@ -113,12 +112,8 @@ def _by_cluster(
     fits = fits[np.isfinite(cov[fits]).all((1, 2)) & (out.l2[fits] == 0)]
     for fit in fits[_nearly_singular(cov[fits], model[fits])]:
         own = suspects[slice(*np.searchsorted(suspects, np.array([fit, fit + 1]) << _CLUSTER_BITS))]
-        unknown[fit] = confined_to_one_cluster(
-            source.take(np.array([fit])),
-            options.intercept,
-            out.direction[[fit]],
-            own - (fit << _CLUSTER_BITS),
-        )
+        rows, own = source.take(np.array([fit])), own - (fit << _CLUSTER_BITS)
+        unknown[fit] = confined_to_one_cluster(rows, options.intercept, out.direction[[fit]], own)
     return cov, unknown
 
 

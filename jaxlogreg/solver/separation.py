@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from jaxlogreg.sources import Rows, Source, fieldwise
 from jaxlogreg.sources.coordinates import design_and_weights, movement
-from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.source import Source, fieldwise
 
 
 def separate(
@@ -24,11 +23,9 @@ def separate(
         remaining = (old == 0) & (weights > 0)[:, None]
         toward = _label_side(rows) * new > 0
         moved = remaining & (new != 0)
-        undoing = (
-            np.where(old == 0, 0, -new / old).max(2, initial=0)
-            if direction.any()
-            else np.zeros(new.shape[:2])
-        )
+        undoing = np.zeros(new.shape[:2])  # how fast a candidate moves the old rows back
+        if direction.any():
+            undoing = np.where(old == 0, 0, -new / old).max(2, initial=0)
         return (moved & ~toward).sum(2), moved.sum(2), (remaining & ~moved).sum(2), undoing
 
     merge = fieldwise(np.add, np.add, np.add, np.maximum)

@@ -12,10 +12,9 @@ from jaxlogreg.core.thresholds import MOST_STEPS
 from jaxlogreg.model.penalties import Ridge, ridge_hessian, ridge_strengths
 from jaxlogreg.runtime.workers import interruptibly
 from jaxlogreg.solver.degenerate import solve_degenerate
-from jaxlogreg.solver.driver import run_loop
-from jaxlogreg.solver.history import run_recorded
+from jaxlogreg.solver.driver import run_loop, run_recorded
 from jaxlogreg.solver.sandwich import sandwich
-from jaxlogreg.sources.source import Source
+from jaxlogreg.sources import Source
 from jaxlogreg.status import Status, verdict
 
 _ROUGH_SWEEPS = 8  # at most; an ordinary fit needs three or four
@@ -88,28 +87,22 @@ def _resume(source: Source, options: FitOptions, out: Progress) -> None:
     astray = ~(out.cost <= np.log(2)) & options.warm_start
     running = out.stop_reason == StopReason.RUNNING
     if len(again := np.flatnonzero((astray | running) & (out.status != Status.INVALID))):
-        start = _start(source, options, out.l2, np.where(astray[:, None], 0, out.coef))._replace(
-            from_null=astray & options.intercept,
-            n_iter=np.where(astray, 0, out.n_iter),
-            rough_sweeps=0,
-            stragglers=0,
-        )
+        start = _start(source, options, out.l2, np.where(astray[:, None], 0, out.coef))
+        start = start._replace(rough_sweeps=0, stragglers=0, n_iter=np.where(astray, 0, out.n_iter))
+        start = start._replace(from_null=astray & options.intercept)
         out.put(again, run_loop(source.take(again), options, start.take(again)))
 
 
 def _plain_newton(options: FitOptions, tol: float, max_iter: int) -> FitOptions:
     """Our default steps on the same family, whatever else was asked for."""
-    method = Method(options.method.family)
-    return FitOptions(
-        options.intercept, method, options.dtype, tol, tol, max_iter, options.has_offset
-    )
+    intercept, method, dtype = options.intercept, Method(options.method.family), options.dtype
+    return FitOptions(intercept, method, dtype, tol, tol, max_iter, options.has_offset)
 
 
 def _null_loglik(source: Source, options: FitOptions, init: np.ndarray | None) -> np.ndarray:
     """Of the fit of only the offset and, if the model has one, the intercept."""
-    null = _plain_newton(options, _NULL_TOL, MOST_STEPS)._replace(
-        intercept=True, dtype=np.dtype(float)
-    )
+    null = _plain_newton(options, _NULL_TOL, MOST_STEPS)
+    null = null._replace(intercept=True, dtype=np.dtype(float))
     if not options.intercept:
         return run_loop(source, null, Start(null.tol, max_iter=0)).loglik
     if options.method.family.link:

@@ -14,8 +14,8 @@ from jaxlogreg.model.penalties import Ridge
 from jaxlogreg.runtime.compiling import jit_for_cpu
 from jaxlogreg.runtime.linalg import positive_definite_inverse
 from jaxlogreg.runtime.scope import scope
+from jaxlogreg.sources import Streamed
 from jaxlogreg.sources.coordinates import Coordinates
-from jaxlogreg.sources.streamed import Streamed
 
 _ROWS_PER_COEFFICIENT, _FEWEST_ROWS = 200, 2**14  # a sample whose Hessian is within about 15 %
 _CLOSE_ENOUGH_ON_A_SAMPLE = 0.05  # in logits: less than the sample's own error
@@ -23,6 +23,8 @@ _MOST_SWEEPS, _MOST_SETBACKS = 40, 3  # past these, true Newton steps are the qu
 _PROGRESS = 0.8  # a step that is not this much shorter than all before it is a setback
 _MOST_INFLATION = 1e8  # of a variance, past which the inverse Hessian cannot steer
 _STEERED_IN_FLOAT32_FROM = 64  # coefficients, from which that repays one more compilation
+
+Updates = list[tuple[np.ndarray, np.ndarray]]  # each step, and the change in the gradient over it
 
 
 class _Curvature(NamedTuple):
@@ -83,7 +85,7 @@ class _Cost:
         if known is None:
             return theta, False
         gradient, best, smallest, setbacks = known.gradient, theta, np.inf, 0
-        updates: list[tuple[np.ndarray, np.ndarray]] = []
+        updates: Updates = []
         scale = 1.0
         for _ in range(_MOST_SWEEPS):
             step = -_apply(known.inverse, scale, updates, gradient)
@@ -105,12 +107,7 @@ class _Cost:
         return best, False
 
 
-def _apply(
-    inverse: np.ndarray,
-    scale: float,
-    updates: list[tuple[np.ndarray, np.ndarray]],
-    vector: np.ndarray,
-) -> np.ndarray:
+def _apply(inverse: np.ndarray, scale: float, updates: Updates, vector: np.ndarray) -> np.ndarray:
     """The scaled and BFGS-updated inverse times a vector, without forming it."""
     if not updates:
         return scale * np.einsum("ij,j", inverse, vector)

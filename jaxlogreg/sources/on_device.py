@@ -63,19 +63,9 @@ class OnDevice(Resident):
         assert rotation is None
         d = options.intercept + self.width
         rows, kernel = self.rows, self._kernel(options.method, d)
+        static = self.size, options.intercept, options.method, options.dtype, kernel
         with scope():
-            results = fit_stack(
-                rows.X,
-                rows[1:4],
-                rows.last_column,
-                packing.pack_start(start, d),
-                self.size,
-                options.intercept,
-                options.method,
-                options.dtype,
-                kernel,
-            )
-        return DeviceProgress(results)
+            return DeviceProgress(fit_stack(rows[:5], packing.pack_start(start, d), *static))
 
     def _kernel(self, method: Method, d: int) -> Any:
         if self.device.platform != "gpu" or os.environ.get(KERNEL_SWITCH) != "1":
@@ -113,9 +103,7 @@ class DeviceProgress(Progress):
             return self._on_host().take(index)
         with scope():
             arrays = jax.device_get(_gather(self.fields, _padded(index)))
-        taken: dict[str, Any] = {
-            name: np.array(values[: len(index)]) for name, values in arrays.items()
-        }
+        taken: Any = {name: np.array(values[: len(index)]) for name, values in arrays.items()}
         return Progress(**taken)
 
     def _put_arrays(self, index: Index, other: Estimates) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -24,19 +24,15 @@ def gather(value: Result) -> list[Result]:
     from jax.experimental.multihost_utils import process_allgather
 
     with scope():
-        stacked = process_allgather(value)
-    return [
-        jax.tree.map(lambda a, rank=rank: np.array(a[rank]), stacked)
-        for rank in range(jax.process_count())
-    ]
+        stacked, count = process_allgather(value), jax.process_count()
+    return [jax.tree.map(partial(np.take, indices=k, axis=0), stacked) for k in range(count)]
 
 
 def first_message(message: str | None) -> str | None:
     """The message of the first process that has one, naming that process."""
     padded = (message or "").encode()[:_LONGEST_MESSAGE].ljust(_LONGEST_MESSAGE)
-    texts = (
-        a.tobytes().decode(errors="ignore").strip() for a in gather(np.frombuffer(padded, np.uint8))
-    )
+    messages = gather(np.frombuffer(padded, np.uint8))
+    texts = (a.tobytes().decode(errors="ignore").strip() for a in messages)
     return next((f"in process {rank}: {text}" for rank, text in enumerate(texts) if text), None)
 
 

@@ -57,9 +57,8 @@ class Sharded(Streamed):
                     return np.concatenate([part, np.zeros((missing, *part.shape[1:]), part.dtype)])
                 return part
 
-            return jax.make_array_from_callback(
-                (len(values) + padding, *values.shape[1:]), sharding, shard
-            )
+            shape = len(values) + padding, *values.shape[1:]
+            return jax.make_array_from_callback(shape, sharding, shard)
 
         with scope():
             return cls(jax.tree.map(place, RawBlock(X, y, weights, offset)), mesh)
@@ -108,6 +107,5 @@ class Sharded(Streamed):
         centre = None if coordinates.centre is None else coordinates.centre[0]
         rows = 1024 if self.mesh.devices[0].platform == "cpu" else 2**26 // (self.width + 1)
         with scope():
-            return jax.device_get(
-                sharded_sums(self.data, theta, centre, self.mesh, rows, method, exact)
-            )
+            sums = sharded_sums(self.data, theta, centre, self.mesh, rows, method, exact)
+        return jax.device_get(sums)

@@ -35,11 +35,9 @@ class Stacked(Resident):
         return Stacked(self.rows.without_features(), self.batch)
 
     def take(self, datasets: np.ndarray) -> "Stacked":
-        return (
-            self
-            if len(datasets) == self.size
-            else Stacked(self.rows.take(datasets), self.batch, self.shared)
-        )
+        if len(datasets) == self.size:
+            return self
+        return Stacked(self.rows.take(datasets), self.batch, self.shared)
 
     def portions(self, datasets: np.ndarray) -> list[np.ndarray]:
         most = max(BUFFER // (self.rows.y.shape[1] * (self.width + 1)), 1)
@@ -53,17 +51,16 @@ class Stacked(Resident):
         tiles = tiling(self.batch, n, d, shared, whole)
         most = tiles.capacity(n)
         if self.size <= most:
-            return packing.unpack_progress(_fit_tiles(tiles, rows, intercept, start, options), d)
-        parts = (slice(first, first + most) for first in range(0, self.size, most))
-        each = [
-            _fit_tiles(tiles, rows.take(at), intercept, start.take(at), options) for at in parts
-        ]
-        return packing.unpack_progress(np.concatenate(each), d)
+            return _fit_tiles(tiles, rows, intercept, start, options)
+        out = Progress.blank(self.size, d)
+        for part in (slice(first, first + most) for first in range(0, self.size, most)):
+            out.put(part, _fit_tiles(tiles, rows.take(part), intercept, start.take(part), options))
+        return out
 
 
 def _fit_tiles(
     tiling: Tiling, rows: Rows, intercept: bool, start: Start, options: FitOptions
-) -> np.ndarray:
+) -> Progress:
     """Copy the rows, centred, to where `fit_tiles` reads them, and call it."""
     (size, n), (fits, length), d = rows.y.shape, tiling[:2], intercept + rows.width
     tiles, blocks = -(-size // fits), -(-n // length)
@@ -90,11 +87,8 @@ def _fit_tiles(
         shared = scratch("shared", (tiling.slots, d - own, length), options.dtype)
         shared[blocks - 1] = 0
         for place, _, span in _regions(1, n, 1, length):
-            _write_design(
-                shared[None, :, None][place],
-                rows.X[:, span],
-                None if centre is None else centre[:1],
-            )
+            shift = None if centre is None else centre[:1]
+            _write_design(shared[None, :, None][place], rows.X[:, span], shift)
     for place, datasets, span in _regions(size, n, fits, length):
         part, shift = columns[place], None if centre is None else centre[datasets]
         if not tiling.shared:
@@ -109,7 +103,7 @@ def _fit_tiles(
 
     with scope():
         results = np.asarray(fit_tiles(shared, slots, starts, options.method))
-    return results.reshape(-1, results.shape[2])[:size].copy()
+    return packing.unpack_progress(results.reshape(-1, results.shape[2])[:size].copy(), d)
 
 
 @lru_cache(1024)

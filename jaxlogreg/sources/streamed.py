@@ -65,9 +65,8 @@ class Streamed(Source):
     def local_sums(
         self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
     ) -> Any:
-        sweep = Sweep(
-            coordinates, theta, method, exact, self.window if coordinates.basis is None else SMALL
-        )
+        window = self.window if coordinates.basis is None else SMALL
+        sweep = Sweep(coordinates, theta, method, exact, window)
         return reduce(merge, chain.from_iterable(map(sweep.over, self.pieces())))
 
 

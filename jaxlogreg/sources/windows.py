@@ -34,9 +34,7 @@ class Sweep(NamedTuple):
         edge = block // 2 * in_place
         count = CORES * -(-n // (CORES * most))
         size = min(max(-(-(n - 2 * edge) // count), block, SMALL // 8 // (piece.width + 2)), most)
-        spans = [
-            (piece, first, min(size, n - edge - first)) for first in range(edge, n - edge, size)
-        ]
+        spans = [(piece, at, min(size, n - edge - at)) for at in range(edge, n - edge, size)]
         if edge:
             spans.append((piece.part(np.r_[:edge, n - edge : n]), 0, 2 * edge))
         return parallel(lambda span: self._sums(*span), spans)
@@ -58,27 +56,15 @@ class Sweep(NamedTuple):
         for row, given, default in zip(outcomes, part[1:], (0, 1, 0), strict=False):
             row[:count], row[count:filled] = default if given is None else given[0], 0
         extent = np.array((skip, count), np.int32)
+        arrays = values, outcomes, extent, self.theta, None if centre is None else centre[0]
         with scope():
-            sums = window_sums[self.exact](
-                values,
-                outcomes,
-                extent,
-                self.theta,
-                None if centre is None else centre[0],
-                self.method,
-                self.exact,
-            )
+            sums = window_sums[self.exact](*arrays, self.method, self.exact)
             return jax.tree.map(np.asarray, sums)
 
 
 def _in_place(X: np.ndarray, size: int) -> bool:
-    return (
-        X.flags.c_contiguous
-        and X.flags.aligned
-        and X.dtype in (np.float32, np.float64)
-        and X.size >= size
-        and len(X) >= 2 * block_rows(X.shape[1])
-    )
+    plain = X.flags.c_contiguous and X.flags.aligned and X.dtype in (np.float32, np.float64)
+    return plain and X.size >= size and len(X) >= 2 * block_rows(X.shape[1])
 
 
 def _lay_out(

@@ -10,12 +10,9 @@ code that a clean file of numbers passes through does neither.
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from jaxlogreg.hints import PandasFrame
 from jaxlogreg.tables.options import FileOptions
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def read_table(
@@ -33,7 +30,7 @@ def read_table(
     not_missing: Sequence[str] = (),
     categorical: Sequence[str] = (),
     keep_case: bool = False,
-) -> "pd.DataFrame":
+) -> PandasFrame:
     """Read CSV, TSV, aligned text, a workbook or Parquet as a data frame with typed columns.
 
     Options are needed only where the file is ambiguous, and then a ValueError names the one that
@@ -57,19 +54,8 @@ def read_table(
     from jaxlogreg.tables.conversion import categories, to_pandas
     from jaxlogreg.tables.table import TableFile
 
-    how = FileOptions(
-        separator=separator,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        header=header,
-        skip=skip,
-        dates=dates,
-        missing=missing,
-        not_missing=not_missing,
-        categorical=categorical,
-        keep_case=keep_case,
-    )
+    layout = separator, decimal, encoding, sheet, header, skip
+    how = FileOptions(*layout, dates, missing, not_missing, categorical, keep_case)
     wanted = [columns] if isinstance(columns, str) else columns
     table = TableFile(path, how, wanted or ())
     names = list(table.columns) if wanted is None else list(dict.fromkeys(map(table.find, wanted)))

@@ -4,20 +4,17 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxlogreg.hints import PandasFrame
 from jaxlogreg.inputs.levels import BOOLEANS, EXACT_FLOATS, Level
 from jaxlogreg.output.spelling import option
 from jaxlogreg.tables import cells
 from jaxlogreg.tables.columns import ColumnType
 from jaxlogreg.tables.options import FileOptions
 from jaxlogreg.tables.raw_table import Notes, bytes_held
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_TO_TIDY = 50_000  # text with more distinct values is no category, and is only trimmed
 _LONGEST_SHOWN = 200  # of a cell in a message
@@ -250,7 +247,7 @@ def _levels(
     return _each(raw, read, pa.string())
 
 
-def to_pandas(table: pa.Table, **options: bool) -> "pd.DataFrame":
+def to_pandas(table: pa.Table, **options: bool) -> PandasFrame:
     """Beside a missing value, whole numbers become floats, unless that would merge some."""
     import pandas as pd
 
