@@ -116,6 +116,7 @@ class _Search:
         self.family, self.limit = family, thresholds(X.dtype)
         self.total = totals(y, weights, offset).weight.astype(X.dtype)
         self.toward, self.free = (y == 1) * 1.0 - (y == 0), l2 == 0
+        self.has_an_optimum = self._has_an_optimum()
 
     def run(self, max_iter: int) -> tuple[Array, State, Array]:
         """The last round's basis and state, and the status."""
@@ -144,7 +145,7 @@ class _Search:
         block = Block(Dense(rotated[None]), y[None], weights[None], offset[None])
         ridge = Ridge(ridge_hessian(self.l2, basis)[..., None])
         # Rounding in the rotation can hide a separation, which matters only if there may be one.
-        magnitudes = jnp.where(self._has_an_optimum(), abs(rotated), (abs(X) @ abs(basis)).T)
+        magnitudes = jnp.where(self.has_an_optimum, abs(rotated), (abs(X) @ abs(basis)).T)
 
         def sums(theta: Array, _exact: Array) -> Sums:
             found = block_sums(Method(self.family), block, theta).complete(theta, self.total, ridge)

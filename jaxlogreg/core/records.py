@@ -116,10 +116,10 @@ class Estimates:
         return self.coef.shape[1]
 
     def take(self, index: Index) -> Self:
-        arrays = {name: getattr(self, name)[index] for name in layouts(type(self))}
+        arrays = [getattr(self, name)[index] for name in layouts(type(self))]
         paths = self.history and [self.history[i] for i in np.arange(self.size)[index]]
         null_space = None if self.null_space is None else self.null_space[index]
-        return type(self)(**arrays, history=paths, null_space=null_space)
+        return type(self)(*arrays, history=paths, null_space=null_space)
 
     def put(self, index: Index, other: "Estimates") -> None:
         """Copy other fits into these places, as far as this class has fields for them."""

@@ -78,7 +78,8 @@ class Fits(Results):
     def __getitem__(self, index: slice | np.ndarray) -> "Fits": ...
     def __getitem__(self, index: int | slice | np.ndarray) -> "Fit | Fits":
         if isinstance(index, int | np.integer):
-            return Fit(self.estimates.take([range(len(self))[index]]), self.about)
+            at = range(len(self))[index]
+            return Fit(self.estimates.take(slice(at, at + 1)), self.about)
         if isinstance(index, str):
             raise TypeError("fits are indexed by position or mask; find a group's in fits.groups")
         chosen = np.arange(len(self))[alignment.mask_in_order(index, len(self), self.groups)]
