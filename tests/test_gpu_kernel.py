@@ -65,7 +65,10 @@ def test_a_whole_fit_with_the_kernel_lowers_for_cuda(dtype):
 
 
 @needs_mosaic
-def test_the_kernel_gives_the_sums_of_j():
+def test_the_kernel_gives_the_sums_of_j(request):
+    # The interpreter calls back from XLA's threads, which do not inherit `jax.enable_x64`.
+    jax.config.update("jax_enable_x64", True)
+    request.addfinalizer(partial(jax.config.update, "jax_enable_x64", False))
     interpret = None
     if not mosaic.supports(jax.devices()[0], Method(), 3):
         module = pytest.importorskip("jax._src.pallas.mosaic_gpu.interpret.params")

@@ -17,7 +17,7 @@ class Direction(NamedTuple):
     variances: Float[Array, "d *fits"]
     """The diagonal of H⁻¹, which tells the test how many digits the step has."""
     factor: Matrices
-    """What the solver keeps of its work. Only its own `inverse` reads this."""
+    """What the solver keeps for `inverse`. It must be H⁻¹ unless that is overridden."""
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ def begin(theta: Array, n_iter: ArrayLike = 0) -> State:
 def step(state: State, sums: Sums, tol: ArrayLike, max_iter: ArrayLike, rules: Rules) -> State:
     """Take the sums at `state.trial`. Move there and form the next step, or shorten this one."""
     direction = rules.solver.direction(sums.hessian, sums.gradient)
-    verdict = _test(sums, direction, tol, rules)
+    reason = _test(sums, direction, tol, rules)
     moved = State(
         theta=state.trial,
         cost=sums.cost,
@@ -106,7 +106,7 @@ def step(state: State, sums: Sums, tol: ArrayLike, max_iter: ArrayLike, rules: R
         decrement=-(direction.step * sums.gradient).sum(0),
         length=jnp.ones_like(state.length),
         n_iter=state.n_iter + 1,
-        stop_reason=jnp.where(state.n_iter + 1 >= max_iter, StopReason.MAX_ITER.value, verdict),
+        stop_reason=jnp.where(state.n_iter + 1 >= max_iter, StopReason.MAX_ITER.value, reason),
     )
     accepted, shortened = _control(state, sums.cost, rules)
     return jax.tree.map(lambda a, b: jnp.where(state.running & accepted, a, b), moved, shortened)

@@ -1,6 +1,7 @@
 """A sweep over one block of rows: where the family, the design and the penalty meet."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -84,33 +85,29 @@ def block_sums(method: Method, block: Block, theta: Array, exact: Array | None =
     def bounds() -> Array:
         return design.column_bounds(weights, row_scale(weights, z))
 
-    def loss_and_bounds() -> tuple[Array, Array]:
-        losses = jnp.where(weights > 0, method.family.losses(z, y), 0)
-        return einsum("fr,fr->f", jnp.broadcast_to(weights, z.shape), losses), bounds()
-
     if method.route in _WHOLE_COST:
         return BlockSums(*_whole_cost_sums(method.route, block, theta), bounds())
     slope, curvature = (weighted(weights, d) for d in method.family.slopes_and_curvatures(z, y))
 
+    def with_loss(derivatives: Any = None, penalty: Array | int = 0) -> BlockSums:
+        losses = jnp.where(weights > 0, method.family.losses(z, y), 0)
+        loss = einsum("fr,fr->f", jnp.broadcast_to(weights, z.shape), losses)
+        return BlockSums(loss + penalty, derivatives, bounds())
+
+    def without_loss(derivatives: Any = None) -> BlockSums:
+        return BlockSums.of_no_rows(theta)._replace(derivatives=derivatives)
+
     if method.penalty.terms is not None:
         value, more_slope, more_curvature, coupling = method.penalty.terms(*block[:3], z, curvature)
-        both = design.derivatives(slope + more_slope, curvature + more_curvature)
-        loss, largest = loss_and_bounds()
-        return BlockSums(loss + value, both.at[:, :-1].add(coupling), largest)
-
-    def derivatives(float32_hessian: bool = method.float32_hessian) -> Array:
-        return design.derivatives(slope, curvature, float32_hessian)
-
-    skipped = BlockSums.of_no_rows(theta)[::2]
+        sums = design.derivatives(slope + more_slope, curvature + more_curvature)
+        return with_loss(sums.at[:, :-1].add(coupling), value)
+    chain_rule = partial(design.derivatives, slope, curvature)
     if exact is None:
-        (loss, largest), both = loss_and_bounds(), derivatives()
-    elif design.gains_from_float32:
-        (loss, largest), both = lax.cond(
-            exact, lambda: (loss_and_bounds(), derivatives()), lambda: (skipped, derivatives(True))
-        )
-    else:
-        (loss, largest), both = lax.cond(exact, loss_and_bounds, lambda: skipped), derivatives()
-    return BlockSums(loss, both, largest)
+        return with_loss(chain_rule(method.float32_hessian))
+    if design.gains_from_float32 and method.family.convex:  # float32 takes √curvature
+        rough = partial(chain_rule, float32_hessian=True)
+        return lax.cond(exact, lambda: with_loss(chain_rule()), lambda: without_loss(rough()))
+    return lax.cond(exact, with_loss, without_loss)._replace(derivatives=chain_rule())
 
 
 def _whole_cost_sums(route: str, block: Block, theta: Array) -> tuple[Array, Array]:

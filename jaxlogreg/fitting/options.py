@@ -67,7 +67,7 @@ def read_options(
     if init is not None:
         init = alignment.in_order("init", init, about.names, about.named)
         init = per_fit("init", init, size, (len(about.names),))
-    values = *asked[:-2], about.intercept, bool(np.count_nonzero(l2))
+    values = asked._replace(intercept=about.intercept, l2=bool(np.count_nonzero(l2)))
     # Plain options are remembered, since a small fit would feel the checks.
     check = _remembered if _PLAIN.issuperset(map(type, values)) else _checked
     return check(family_of(loss), given, init is not None, *values), l2, init

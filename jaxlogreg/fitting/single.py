@@ -80,9 +80,9 @@ def fit(
         device: "cpu", "gpu", a JAX device, or several to split the rows among.
     """
     steps = solver, derivatives, learning_rate, optimizer, max_iter, tol, line_search, history
-    asked = Request(firth, *steps, cov, weight_kind, dtype, intercept, l2)
+    asked = Request(firth, *steps, cov, weight_kind, dtype, intercept, l2)  # in its fields' order
     devices = placement.resolve(device, X)
-    with placement.together(devices) as agree:
+    with placement.together(devices) as agree:  # it does nothing within one process
         y = convert.second(y, data)
         rows = convert.dataset(X, y, weights, offset, cluster, event, intercept)
         given = Given(rows.offset is not None, cluster is not None, *devices[:1])
@@ -104,7 +104,8 @@ def fit_source(
 ) -> Fit:
     """Fit, then raise or warn as the status asks, on behalf of the caller's caller."""
     result = Fit(without_misnamed(solve(source, options, l2, init), about), about)
-    if not result.status and (options.cov == "classical" or not result.lacks_errors.any()):
+    lacks_errors = options.cov != "classical" and result.lacks_errors.any()
+    if result.status == Status.CONVERGED and not lacks_errors:
         return result
     if result.status == Status.INVALID:
         fault = placement.any_process(source, convert.first_fault(source, about.features, kept))

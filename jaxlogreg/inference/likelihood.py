@@ -101,8 +101,9 @@ def _ordered(first: Results, second: object) -> tuple[Results, Results]:
     same += ["null_loglik"] * (first.about.intercept == second.about.intercept)
     known = ~np.isnan(first.estimates.n_obs + second.estimates.n_obs)
     pairs = ([getattr(fit.estimates, name)[known] for fit in (first, second)] for name in same)
-    alike = all(np.allclose(a, b, _SAME_LOGLIK) for a, b in pairs)
-    if not alike or first.about.family != second.about.family:
+    if first.about.family != second.about.family:
+        raise ValueError("the two models have different losses, so neither is nested in the other")
+    if not all(np.allclose(a, b, _SAME_LOGLIK) for a, b in pairs):
         raise ValueError(
             "the two models were not fitted to the same outcomes, weights and offset. Did one"
             " drop rows with missing values?"

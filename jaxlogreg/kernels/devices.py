@@ -23,7 +23,7 @@ ROWS = "rows"
 """The mesh axis along which one dataset's rows are split."""
 
 
-@partial(jax.jit, static_argnames=("mesh", "rows", "method", "exact"))
+@partial(jax.jit, static_argnames=("mesh", "rows", "method", "hessian"))
 def sharded_sums(
     data: RawBlock,
     theta: Array,
@@ -31,7 +31,7 @@ def sharded_sums(
     mesh: Mesh,
     rows: int,
     method: Method,
-    exact: bool,
+    hessian: bool,
 ) -> BlockSums | Array:
     """Each device sweeps its shard in blocks of `rows`; then only the sums are joined."""
 
@@ -42,7 +42,7 @@ def sharded_sums(
         def read(first: Array) -> RawBlock:
             return jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, size), shard)
 
-        sums = windows.over_blocks(read, n, size, theta, centre, method, exact)
+        sums = windows.over_blocks(read, n, size, theta, centre, method, hessian)
         if not isinstance(sums, BlockSums):
             return lax.psum(sums, ROWS)
         return BlockSums(*lax.psum(sums[:2], ROWS), lax.pmax(sums.column_bounds, ROWS))  # type: ignore[call-arg]

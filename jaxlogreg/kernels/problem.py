@@ -22,7 +22,7 @@ from jaxlogreg.status import verdict
 
 # The first step's logits are kept to this spread, since it has no step control.
 _WIDEST_FIRST_STEP = 3
-# Centring would hide that a column varies, or differs from others, only by its rounding error.
+# A column that varies by less than this share of its centre may vary only by rounding error.
 _FINEST_RELATIVE_SPREAD = 1e-10
 
 
@@ -138,6 +138,7 @@ def _discriminant(from_null: Array, state: State, first_and_rough: Array) -> Sta
     """
     r2, variance = state.decrement, state.hessian[0, 0]
     stretch = lax.min(1 / abs(1 - r2), _WIDEST_FIRST_STEP * lax.rsqrt(r2 / variance))
+    # The intercept moves to keep the mean prediction. tanh(θ₀/2)/2 is the event rate less ½.
     level = lax.tanh(state.theta[0] / 2) / 2 * stretch**2 * r2 * (1 - r2) / variance
     step = stretch * state.step + jnp.where(_is_first(state.step), level, 0)
     return state._replace(step=jnp.where(from_null & first_and_rough & (r2 > 0), step, state.step))

@@ -35,7 +35,7 @@ def fit_tiles(
 ) -> Float[Array, "tiles fits record"]:
     """Fit each tile from its packed `Start`s, and return their packed `Progress`.
 
-    The counts of tiles and blocks follow the first start. Tile t begins at slot t × blocks.
+    `starts[0, 0]` ends with the numbers of tiles and of blocks. Tile t begins at slot t × blocks.
     A slot holds one block of rows: all the fits' own columns, then their y, weights and offsets.
     """
     fits, rows = starts.shape[1], slots.shape[2]

@@ -26,14 +26,14 @@ class RawBlock(NamedTuple):
 
 
 def raw_sums(
-    method: Method, exact: bool, raw: RawBlock, theta: Array, centre: Array | None
+    method: Method, hessian: bool, raw: RawBlock, theta: Array, centre: Array | None
 ) -> BlockSums | Array:
     """One block's sums on the columns [1, X − centre], or on X itself if there is no centre.
 
-    When not `exact` it returns the gradient alone, and centres the sums rather than the rows.
+    Without `hessian` it returns the gradient alone, and centres the sums rather than the rows.
     That is quicker and loses digits, which a start can afford.
     """
-    if exact:
+    if hessian:
         columns = (raw.X if centre is None else raw.X - centre).astype(theta.dtype).T
         columns = jnp.pad(columns, ((len(theta) - len(columns), 0), (0, 0)), constant_values=1)
         block = Block(Dense(columns[None]), raw.y[None], raw.weights[None], raw.offset[None])
@@ -56,7 +56,7 @@ def over_blocks(
     theta: Array,
     centre: Array | None,
     method: Method,
-    exact: bool,
+    hessian: bool,
 ) -> BlockSums | Array:
     """The sums of `count` rows, where `read(first)` gives `rows` of them.
 
@@ -71,9 +71,9 @@ def over_blocks(
         weights = fresh if weights is None else fresh * weights.astype(theta.dtype)
         offset = jnp.zeros_like(fresh) if offset is None else offset.astype(theta.dtype)
         raw = RawBlock(X, y.astype(theta.dtype), weights, offset)
-        return merge(sums, raw_sums(method, exact, raw, theta, centre))
+        return merge(sums, raw_sums(method, hessian, raw, theta, centre))
 
-    zero = BlockSums.of_no_rows(theta[:, None]) if exact else jnp.zeros_like(theta)
+    zero = BlockSums.of_no_rows(theta[:, None]) if hessian else jnp.zeros_like(theta)
     return lax.fori_loop(jnp.int32(0), jnp.int32(-(-count // rows)), add, zero)
 
 
@@ -94,7 +94,7 @@ def _window_sums(
     theta: Float[Array, " d"],
     centre: Float[Array, " p"] | None,
     method: Method,
-    exact: bool,
+    hessian: bool,
 ) -> BlockSums | Array:
     """Sweep the first `extent[1]` rows of a window in host memory.
 
@@ -114,13 +114,13 @@ def _window_sums(
         y, *given = cut(outcomes, first, rows, 1)
         return RawBlock(X, y, *(given or (None, None)))
 
-    return over_blocks(read, count, rows, theta, centre, method, exact)
+    return over_blocks(read, count, rows, theta, centre, method, hessian)
 
 
-_compile = partial(jit_for_cpu, _window_sums, ("method", "exact"))
+_compile = partial(jit_for_cpu, _window_sums, ("method", "hessian"))
 window_sums = {
     True: _compile(),
     # Left to XLA's own loops, the logits are formed while the rows stream in from memory.
     False: _compile(xla_cpu_experimental_ynn_fusion_type=""),
 }
-"""By whether the sweep is exact."""
+"""By whether the Hessian is wanted."""

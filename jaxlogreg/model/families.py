@@ -29,7 +29,7 @@ class Family:
     inverse_link: Callable[[np.ndarray], np.ndarray] | None = None
     """P(y = 1) from z, in NumPy. Without it, predictions use exp(−ℓ)."""
     link: Callable[[Any], Any] | None = None
-    """z from P(y = 1), for NumPy and JAX arrays. It promises that ℓ is the Bernoulli −log P(y), so
+    """z from P(y = 1), in JAX. It promises that ℓ is the Bernoulli −log P(y), so
     the null model has a closed form, and default fits take a warm start from there."""
     convex: bool = False
     """ℓ″ is never negative, so the Hessian is never indefinite."""
@@ -38,7 +38,7 @@ class Family:
     accurate_everywhere: bool = False
     """ℓ is finite for every z, and a tiny ℓ′ keeps its digits."""
     log_odds: bool = False
-    """z is the log odds. Odds ratios, Firth and the hand-derived formulas need that."""
+    """ℓ is the logistic loss, which Firth, the discriminant start and the hand formulas need."""
 
     def cost(self, *arguments: Array | float | None) -> Array:
         """J of (theta, X, y, weights, offset, l2)."""

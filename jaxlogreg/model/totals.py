@@ -63,4 +63,5 @@ def totals(y: AnyArray, weights: "AnyArray | None", offset: "AnyArray | None") -
     if weights is not None:
         weight, rows = weights.sum(-1), (weights > 0).sum(-1, dtype=float)
         uneven = (abs(weights - xp.round(weights)) > _WHOLE * weights).sum(-1, dtype=float)
-    return Totals(weight + 0 * (events + saturated + shift), events, shift, saturated, rows, uneven)
+    weight = weight + 0 * (events + saturated + shift)  # carries any NaN into Σw
+    return Totals(weight, events, shift, saturated, rows, uneven)

@@ -56,9 +56,7 @@ _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, 
 def write(fit: Results, path: str | PathLike[str]) -> None:
     about, encoding, sums = fit.about, fit.about.encoding, fit.about.checksums
     if about.family != BINOMIAL:
-        raise ValueError(
-            "a fit with a custom loss cannot be saved, since a model file holds no code"
-        )
+        raise ValueError("only a fit of the logistic loss can be saved: a model file holds no code")
     other, event = (
         v if isinstance(v, str | int | float | None) else str(v) for v in about.outcome.labels
     )

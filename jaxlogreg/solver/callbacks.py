@@ -63,17 +63,17 @@ class _Called(InMemory):
         self.given = {name: a[0].astype(float) for name, a in given.items() if a is not None}
 
     def sums(
-        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, hessian: bool
     ) -> BlockSums:
         d = len(theta)
         gradient = self._call("gradient", theta, [(d,), (d, 1), (1, d)]).reshape(1, d)
-        hessian = self._call("hessian", theta, [(d, d)])
+        derivatives = np.concatenate([self._call("hessian", theta, [(d, d)]), gradient])
         z, weights = self.X @ theta + self.given.get("offset", 0), self.given.get("weights")
         losses = row_derivatives(method.family, z, self.y)[0]
         if weights is not None:
             losses[weights == 0] = 0
         cost = np.average(losses, weights=weights) + self.ridge.value(theta)
-        parts = (cost, np.concatenate([hessian, gradient]), abs(self.X).max(0))
+        parts = (cost, derivatives, abs(self.X).max(0))
         return BlockSums(*(np.asarray(part, theta.dtype)[None] for part in parts))  # type: ignore[arg-type]
 
     def _call(self, name: str, theta: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:

@@ -46,7 +46,8 @@ def _drive(
         centre = np.column_stack([[0.0], source.centre()])
         coordinates, start = Coordinates(centre[:, 1:]), start._replace(centre=centre)
     if start.from_null and method.family.link:
-        coef[:, 0] = source.outcomes.null_intercept(method.family.link)
+        with scope():
+            coef[:, 0] = source.outcomes.null_intercept(method.family.link)
     if start.rough_sweeps:
         coef = coordinates.to_user(warm_start(source, coordinates, coef[0], start, options))
     packed = packing.pack_start(start._replace(coef=coef, from_null=False), d)
@@ -56,7 +57,7 @@ def _drive(
         shapes = jax.eval_shape(loop.begin, jax.ShapeDtypeStruct((d, 1), options.dtype))
     state, first = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), shapes), True
     while True:
-        sums = source.sums(coordinates, theta.astype(options.dtype), method, exact=True)
+        sums = source.sums(coordinates, theta.astype(options.dtype), method, hessian=True)
         with scope():
             state, trial, progress = one_step(packed, source.outcomes, state, first, sums, method)
             if np.asarray(state.stop_reason) != StopReason.RUNNING:

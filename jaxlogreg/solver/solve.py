@@ -83,7 +83,7 @@ def _start(source: Source, options: FitOptions, l2: np.ndarray, init: np.ndarray
 
 
 def _resume(source: Source, options: FitOptions, out: Progress) -> None:
-    """Finish the stragglers, and start again if a warm start ended with J above log 2."""
+    """Finish the stragglers. Restart a fit whose warm start left J above log 2, a coin toss."""
     astray = ~(out.cost <= np.log(2)) & options.warm_start
     running = out.stop_reason == StopReason.RUNNING
     if len(again := np.flatnonzero((astray | running) & (out.status != Status.INVALID))):

@@ -59,9 +59,9 @@ class _Cost:
     ) -> None:
         self.ridge, self.total = ridge, source.outcomes.weight[0]
         wide = options.intercept + source.width >= _STEERED_IN_FLOAT32_FROM
-        method = options.method._replace(float32_hessian=wide)
-        self.sweep = lambda theta, exact: source.sums(
-            coordinates, theta.astype(options.dtype), method, exact
+        method = options.method._replace(float32_hessian=wide and options.method.family.convex)
+        self.sweep = lambda theta, hessian: source.sums(
+            coordinates, theta.astype(options.dtype), method, hessian
         )
 
     def gradient(self, theta: np.ndarray) -> np.ndarray:

@@ -64,12 +64,14 @@ class Joined(Streamed):
     def without_features(self) -> "Joined":
         return Joined(self.local.without_features(), self.summed_already)
 
-    def sums(self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool) -> Any:
+    def sums(
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, hessian: bool
+    ) -> Any:
         if self.summed_already and coordinates.basis is None:
-            return self.local.sums(coordinates, theta, method, exact)
-        return super().sums(coordinates, theta, method, exact)
+            return self.local.sums(coordinates, theta, method, hessian)
+        return super().sums(coordinates, theta, method, hessian)
 
     def local_sums(
-        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, hessian: bool
     ) -> Any:
-        return self.local.local_sums(coordinates, theta, method, exact)
+        return self.local.local_sums(coordinates, theta, method, hessian)

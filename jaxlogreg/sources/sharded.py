@@ -100,12 +100,12 @@ class Sharded(Streamed):
             return Sharded(jax.tree.map(lambda a: a[::stride], self.data), self.mesh)
 
     def local_sums(
-        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, hessian: bool
     ) -> Any:
         if coordinates.basis is not None:
-            return super().local_sums(coordinates, theta, method, exact)
+            return super().local_sums(coordinates, theta, method, hessian)
         centre = None if coordinates.centre is None else coordinates.centre[0]
         rows = 1024 if self.mesh.devices[0].platform == "cpu" else 2**26 // (self.width + 1)
         with scope():
-            sums = sharded_sums(self.data, theta, centre, self.mesh, rows, method, exact)
+            sums = sharded_sums(self.data, theta, centre, self.mesh, rows, method, hessian)
         return jax.device_get(sums)

@@ -51,17 +51,22 @@ class Stacked(Resident):
         tiles = tiling(self.batch, n, d, shared, whole)
         most = tiles.capacity(n)
         if self.size <= most:
-            return _fit_tiles(tiles, rows, intercept, start, options)
+            return _pack_and_fit(tiles, rows, intercept, start, options)
         out = Progress.blank(self.size, d)
         for part in (slice(first, first + most) for first in range(0, self.size, most)):
-            out.put(part, _fit_tiles(tiles, rows.take(part), intercept, start.take(part), options))
+            some = _pack_and_fit(tiles, rows.take(part), intercept, start.take(part), options)
+            out.put(part, some)
         return out
 
 
-def _fit_tiles(
+def _pack_and_fit(
     tiling: Tiling, rows: Rows, intercept: bool, start: Start, options: FitOptions
 ) -> Progress:
-    """Copy the rows, centred, to where `fit_tiles` reads them, and call it."""
+    """Copy the rows, centred, to where `fit_tiles` reads them, and call it.
+
+    A tile has one lane for each of its fits, and one slot for each block of their rows. A slot has
+    each fit's own columns (those not shared with the others), then three: y, weights and offset.
+    """
     (size, n), (fits, length), d = rows.y.shape, tiling[:2], intercept + rows.width
     tiles, blocks = -(-size // fits), -(-n // length)
     centre = None
@@ -89,6 +94,7 @@ def _fit_tiles(
         for place, _, span in _regions(1, n, 1, length):
             shift = None if centre is None else centre[:1]
             _write_design(shared[None, :, None][place], rows.X[:, span], shift)
+    given = (rows.y, 0), (rows.weights, 1), (rows.offset, 0)
     for place, datasets, span in _regions(size, n, fits, length):
         part, shift = columns[place], None if centre is None else centre[datasets]
         if not tiling.shared:
@@ -97,8 +103,8 @@ def _fit_tiles(
         if rows.last_column is not None:
             shift = None if shift is None else shift[:, -1:]
             _write(part[..., -1:, :], rows.last_column[datasets, span], shift)
-        part = outcomes[place[0], place[1], :, place[2], place[4]].transpose(2, 0, 3, 1, 4)
-        for out, values, default in zip(part, rows[1:4], (0, 1, 0), strict=True):
+        for kind, (values, default) in enumerate(given):
+            out = outcomes[:, :, kind, :, None][place].swapaxes(1, 2)
             out[...] = default if values is None else values[datasets, span].reshape(out.shape)
 
     with scope():

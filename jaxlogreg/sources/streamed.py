@@ -58,15 +58,17 @@ class Streamed(Source):
         for piece in self.pieces():
             yield from piece.parts(max(BUFFER // (self.width + 2), 1024))
 
-    def sums(self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool) -> Any:
-        """One sweep: a BlockSums, or only the gradient if not `exact`. θ's dtype is the sweep's."""
-        return reduce(merge, self.gather(self.local_sums(coordinates, theta, method, exact)))
+    def sums(
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, hessian: bool
+    ) -> Any:
+        """`BlockSums` if the `hessian` is wanted, or else only the gradient, in θ's dtype."""
+        return reduce(merge, self.gather(self.local_sums(coordinates, theta, method, hessian)))
 
     def local_sums(
-        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, hessian: bool
     ) -> Any:
         window = self.window if coordinates.basis is None else SMALL
-        sweep = Sweep(coordinates, theta, method, exact, window)
+        sweep = Sweep(coordinates, theta, method, hessian, window)
         return reduce(merge, chain.from_iterable(map(sweep.over, self.pieces())))
 
 
@@ -117,7 +119,7 @@ class Whole(InMemory):
             self.block = jax.device_put(Block(Dense(X), *rest))  # type: ignore[arg-type]
 
     def sums(
-        self, coordinates: Coordinates, theta: np.ndarray, method: Method, exact: bool
+        self, coordinates: Coordinates, theta: np.ndarray, method: Method, hessian: bool
     ) -> BlockSums:
         with scope():
             return jax.tree.map(fetch, _block_sums(method, self.block, theta[:, None]))

@@ -21,7 +21,7 @@ class Sweep(NamedTuple):
     coordinates: Coordinates
     theta: np.ndarray
     method: Method
-    exact: bool
+    hessian: bool
     window: int
 
     def over(self, piece: Rows) -> Iterator[Any]:
@@ -58,7 +58,7 @@ class Sweep(NamedTuple):
         extent = np.array((skip, count), np.int32)
         arrays = values, outcomes, extent, self.theta, None if centre is None else centre[0]
         with scope():
-            sums = window_sums[self.exact](*arrays, self.method, self.exact)
+            sums = window_sums[self.hessian](*arrays, self.method, self.hessian)
             return jax.tree.map(np.asarray, sums)
 
 
