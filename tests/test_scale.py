@@ -192,3 +192,22 @@ def test_sources_that_cannot_be_read_again():
     for message, source in sources.items():
         with pytest.raises(ValueError, match=message):
             jlr.fit_chunks(source)
+
+
+@pytest.mark.parametrize(("origin", "spread"), [(0, 1), (2020, 3), (1.7e12, 6e4)])
+def test_a_small_change_between_passes_is_seen_in_any_units(origin, spread):
+    X, y = simulate(7, 50_000, 2)
+    X = origin + spread * X
+    changed = X.copy()
+    changed[30_000, 1] += 1e-5 * spread
+    passes = iter([X])
+    with pytest.raises(ValueError, match="other values"):
+        jlr.fit_chunks(lambda: chunks(7000, next(passes, changed), y))
+
+    random = np.random.default_rng(0)
+
+    def shuffled():
+        order = random.permutation(len(y))
+        return chunks(random.integers(300, 30_000), X[order], y[order])
+
+    assert_same_fit(jlr.fit_chunks(shuffled), jlr.fit(X, y), 1e-7)

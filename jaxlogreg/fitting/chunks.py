@@ -23,7 +23,6 @@ from jaxlogreg.sources import Chunked, Joined, Rows
 _REREAD = "Pass a function that starts a new pass on each call, or a list of chunks."
 _NEEDS_ALL_ROWS = "fit_chunks cannot serve {}: it needs all rows in memory, so use fit"
 _ROWS_IN_CACHE = 2**12  # are summed at a time
-_SAME_SUMS = 1e-9  # above a sum's rounding error in any order, and below what a fit can show
 
 Chunks = Callable[[], Iterable[Sequence[object]]] | Iterable[Sequence[object]]
 
@@ -82,8 +81,7 @@ class _Reader:
             raise ValueError("source is empty: it has no rows")
         self.begun: Iterator[tuple[Any, ...]] | None = chain([first], begun)
         """The pass that was started to see the first chunk, which `read` then finishes."""
-        self.first_pass: np.ndarray | None = None
-        """Its `_moments`."""
+        self.first_pass: _Moments | None = None
         _, X, y, _, offset = first
         self.has_offset, self.has_weights = offset is not None, False
         self.columns = alignment.column_labels(X)
@@ -118,28 +116,22 @@ class _Reader:
 
     def read(self) -> Iterator[Rows]:
         chunks, self.begun = self.begun or self._chunks(), None
-        count, moments = 0, np.zeros((6, 4 + len(self.about.features)))
+        seen = _Moments(len(self.about.features), self.first_pass)
         for index, *chunk in chunks:
             try:
                 rows = self._rows(*chunk)
             except ValueError as error:
-                where = f"in chunk {index}, which starts at row {count}"
+                where = f"in chunk {index}, which starts at row {seen.rows}"
                 raise ValueError(f"{where}: {error}") from None
-            count += rows.y.shape[1]
-            moments += sum(map(_moments, rows.parts(_ROWS_IN_CACHE)))
+            for part in rows.parts(_ROWS_IN_CACHE):
+                seen.add(part)
             yield rows
-        first = self.first_pass = moments if self.first_pass is None else self.first_pass
-        with np.errstate(all="ignore"):  # a value that is not finite gets its own error
-            # By Cauchy–Schwarz, no sum of products exceeds the root of its factors' squares.
-            sizes = np.sqrt(first[-1])
-            largest = np.outer([*sizes[:4], sizes[4:].sum()], sizes)
-            allowed = _SAME_SUMS * np.vstack([largest, first[-1]])
-            changed = (~(abs(moments - first) <= allowed) & np.isfinite(first + allowed)).any()
-        if changed or count != first[0, 0]:
+        first = self.first_pass = self.first_pass or seen
+        if seen.rows != first.rows or seen.differ(first):
             change = "other values in the same number of rows"
-            if count != first[0, 0]:
-                change = f"{first[0, 0]:,.0f} rows, then {count:,}"
-            remedy = "Each pass must give the same rows." if count else _REREAD
+            if seen.rows != first.rows:
+                change = f"{first.rows:,} rows, then {seen.rows:,}"
+            remedy = "Each pass must give the same rows." if seen.rows else _REREAD
             raise ValueError(f"source changed between passes: it gave {change}. {remedy}")
 
     def _rows(self, X: Data, y: Data, weights: object, offset: object) -> Rows:
@@ -157,17 +149,32 @@ class _Reader:
         return data.rows()
 
 
-@np.errstate(all="ignore")
-def _moments(rows: Rows) -> np.ndarray:
-    """Sums by which two passes are compared, whatever the order of their rows.
+class _Moments:
+    """Sums of products of the columns [1, y, weights, offset, X], alike in any order of rows."""
 
-    Each of the columns [1, y, weights, offset, X] is multiplied by each of the first four, by the
-    row's sum of X, and by itself.
-    """
-    X = np.asarray(rows.X[0], float)
-    factors = np.zeros((5, len(X)))
-    factors[0], factors[4] = 1, X @ np.ones(X.shape[1])
-    for factor, values in zip(factors[1:], rows[1:4], strict=False):
-        factor[:] = 0 if values is None else values[0]
-    sums = [np.vstack([factors @ a, np.einsum("ij,ij->j", a, a)]) for a in (factors[:4].T, X)]
-    return np.hstack(sums)
+    def __init__(self, p: int, first: "_Moments | None") -> None:
+        self.sums, self.rows, self.parts = np.zeros((6, 4 + p)), 0, 0
+        self.origin: Any = first and first.origin  # else a timestamp's size would hide a change
+
+    @np.errstate(all="ignore")  # a value that is not finite gets its own error
+    def add(self, rows: Rows) -> None:
+        """Each column times each of the first four, times the row's sum of X, and times itself."""
+        if self.origin is None:
+            self.origin = np.median(rows.X[0].astype(float), axis=0)
+        X = rows.X[0] - self.origin
+        factors = np.zeros((5, len(X)))
+        factors[0], factors[4] = 1, X @ np.ones(X.shape[1])
+        for factor, values in zip(factors[1:], rows[1:4], strict=False):
+            factor[:] = 0 if values is None else values[0]
+        sums = [np.vstack([factors @ a, np.einsum("ij,ij->j", a, a)]) for a in (factors[:4].T, X)]
+        self.sums += np.hstack(sums)
+        self.rows, self.parts = self.rows + len(X), self.parts + 1
+
+    @np.errstate(all="ignore")
+    def differ(self, first: "_Moments") -> np.bool:
+        """By more than rounding. No sum of products exceeds the root of its factors' squares."""
+        sizes = np.sqrt(first.sums[-1])
+        largest = np.vstack([np.outer([*sizes[:4], sizes[4:].sum()], sizes), sizes**2])
+        additions = _ROWS_IN_CACHE + len(sizes) + self.parts + first.parts
+        allowed = additions * np.finfo(float).eps * largest
+        return (~(abs(self.sums - first.sums) <= allowed) & np.isfinite(allowed)).any()

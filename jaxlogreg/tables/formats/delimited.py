@@ -194,8 +194,8 @@ class _TextFile:
                     yield line.lstrip("\ufeff")
         except UnicodeError:
             raise ValueError(
-                f"the file is not text in {self.encoding} throughout, a workbook or Parquet. If it "
-                f"is text, name its encoding, as in {option('encoding', 'cp1252')}."
+                f"some of the file is not text in {self.encoding}. If it is in another encoding, "
+                f"name that with {option('encoding')}."
             ) from None
 
     def _keeps(self, row: list[str], line: int) -> bool:
