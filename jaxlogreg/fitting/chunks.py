@@ -22,7 +22,7 @@ from jaxlogreg.sources import Chunked, Joined, Rows
 
 _REREAD = "Pass a function that starts a new pass on each call, or a list of chunks."
 _NEEDS_ALL_ROWS = "fit_chunks cannot serve {}: it needs all rows in memory, so use fit"
-_ROWS_IN_CACHE = 2**12  # are summed at a time
+_VALUES_IN_CACHE = 2**16  # are summed at a time
 
 Chunks = Callable[[], Iterable[Sequence[object]]] | Iterable[Sequence[object]]
 
@@ -123,11 +123,11 @@ class _Reader:
             except ValueError as error:
                 where = f"in chunk {index}, which starts at row {seen.rows}"
                 raise ValueError(f"{where}: {error}") from None
-            for part in rows.parts(_ROWS_IN_CACHE):
+            for part in rows.parts(seen.block):
                 seen.add(part)
             yield rows
-        first = self.first_pass = self.first_pass or seen
-        if seen.rows != first.rows or seen.differ(first):
+        first = self.first_pass = seen.first
+        if seen.rows != first.rows or seen.changed():
             change = "other values in the same number of rows"
             if seen.rows != first.rows:
                 change = f"{first.rows:,} rows, then {seen.rows:,}"
@@ -153,28 +153,29 @@ class _Moments:
     """Sums of products of the columns [1, y, weights, offset, X], alike in any order of rows."""
 
     def __init__(self, p: int, first: "_Moments | None") -> None:
-        self.sums, self.rows, self.parts = np.zeros((6, 4 + p)), 0, 0
-        self.origin: Any = first and first.origin  # else a timestamp's size would hide a change
+        self.first: _Moments = first or self
+        self.rows, self.parts, self.block = 0, 0, _VALUES_IN_CACHE // (4 + p)
+        self.sums, self.squares = np.zeros((5, 4 + p)), np.zeros(4 + p)
 
     @np.errstate(all="ignore")  # a value that is not finite gets its own error
     def add(self, rows: Rows) -> None:
-        """Each column times each of the first four, times the row's sum of X, and times itself."""
-        if self.origin is None:
-            self.origin = np.median(rows.X[0].astype(float), axis=0)
-        X = rows.X[0] - self.origin
+        """Each column times each of the first four, and times the row's sum of X."""
+        if not self.first.rows:  # an origin, without which a timestamp's size would hide a change
+            self.origin = np.tile(np.median(rows.X[0].astype(float), axis=0), (self.block, 1))
+        X = rows.X[0] - self.first.origin[: rows.y.shape[1]]
         factors = np.zeros((5, len(X)))
         factors[0], factors[4] = 1, X @ np.ones(X.shape[1])
         for factor, values in zip(factors[1:], rows[1:4], strict=False):
             factor[:] = 0 if values is None else values[0]
-        sums = [np.vstack([factors @ a, np.einsum("ij,ij->j", a, a)]) for a in (factors[:4].T, X)]
-        self.sums += np.hstack(sums)
+        self.sums += np.hstack([factors @ factors[:4].T, factors @ X])
+        if self.first is self:
+            self.squares += np.hstack([np.einsum("ij,ij->j", a, a) for a in (factors[:4].T, X)])
         self.rows, self.parts = self.rows + len(X), self.parts + 1
 
     @np.errstate(all="ignore")
-    def differ(self, first: "_Moments") -> np.bool:
+    def changed(self) -> np.bool:
         """By more than rounding. No sum of products exceeds the root of its factors' squares."""
-        sizes = np.sqrt(first.sums[-1])
-        largest = np.vstack([np.outer([*sizes[:4], sizes[4:].sum()], sizes), sizes**2])
-        additions = _ROWS_IN_CACHE + len(sizes) + self.parts + first.parts
-        allowed = additions * np.finfo(float).eps * largest
-        return (~(abs(self.sums - first.sums) <= allowed) & np.isfinite(allowed)).any()
+        sizes = np.sqrt(self.first.squares)
+        additions = self.block + len(sizes) + self.parts + self.first.parts
+        allowed = additions * np.finfo(float).eps * np.outer([*sizes[:4], sizes[4:].sum()], sizes)
+        return (~(abs(self.sums - self.first.sums) <= allowed) & np.isfinite(allowed)).any()
