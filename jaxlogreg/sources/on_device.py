@@ -99,7 +99,8 @@ class DeviceProgress(Progress):
 
     def take(self, index: Index) -> Progress:  # type: ignore[override]
         index = np.arange(self.size)[index] if isinstance(index, slice) else np.asarray(index)
-        if not len(index) or self.replaced or vars(self).keys() & self.fields.keys() - {"status"}:
+        fetched = vars(self).keys() & self.fields.keys() - {"status"}  # and so perhaps changed
+        if fetched or self.replaced or not len(index):
             return self._on_host().take(index)
         with scope():
             arrays = jax.device_get(_gather(self.fields, _padded(index)))
