@@ -109,9 +109,7 @@ def fit_source(
         return result
     if result.status == Status.INVALID:
         fault = placement.any_process(source, convert.first_fault(source, about.features, kept))
-        raise ValueError(
-            fault or "weights are all zero, or their sum overflows, so there is nothing to fit"
-        )
+        raise ValueError(fault or convert.NO_WEIGHT)
     by_newton = None
     if options.iterate is not None and result.status == Status.NOT_CONVERGED:
         ours = read_options(about, DEFAULT, about.family.loss, given=Given(options.has_offset))[0]

@@ -25,6 +25,8 @@ from jaxlogreg.sources import Rows, Source, Stacked
 if TYPE_CHECKING:
     from jaxlogreg.inputs.formulas import Framed
 
+NO_WEIGHT = "weights are all zero, or their sum overflows, so there is nothing to fit"
+
 
 class Dataset(NamedTuple):
     """One dataset. The arrays are NumPy's, or JAX's if they lie on other devices than the host."""
@@ -237,7 +239,7 @@ def refuse_faults(data: Dataset) -> None:
     if fault := first_fault(Stacked(rows, 1), data.about.features, data.kept):
         raise ValueError(fault)
     if rows.weights is not None and not 0 < rows.weights.sum(dtype=float) < math.inf:
-        raise ValueError("weights are all zero, or their sum overflows, so there is nothing to fit")
+        raise ValueError(NO_WEIGHT)
 
 
 def first_fault(source: Source, names: Sequence[str], kept: np.ndarray | None) -> str | None:

@@ -21,7 +21,7 @@ from jaxlogreg.kernels.problem import Problem
 from jaxlogreg.model.totals import Totals, totals
 from jaxlogreg.runtime.compiling import jit_for_cpu
 
-Sums = TypeVar("Sums", BlockSums, Totals)
+Added = TypeVar("Added", BlockSums, Totals)
 
 _pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
@@ -57,7 +57,7 @@ def fit_tiles(
             )
             return Block(design, *(lines(own + k, 1) for k in range(3)))
 
-        def add_up(function: Callable[[Block], Sums], zero: Sums) -> Sums:
+        def add_up(function: Callable[[Block], Added], zero: Added) -> Added:
             return lax.fori_loop(
                 jnp.int32(0), blocks, lambda i, sums: sums.merge(function(read(i))), zero
             )

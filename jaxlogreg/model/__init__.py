@@ -1,1 +1,1 @@
-"""What J is made of: the family, the penalty, and their sums over a block of rows."""
+"""What J is made of: the family, the penalty, and the totals of its weights and labels."""

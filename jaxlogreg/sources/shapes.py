@@ -9,6 +9,7 @@ from jaxlogreg.sources.rows import Rows
 
 BUFFER = 2**20
 """The numbers that one call works on. A larger dataset is streamed."""
+FEWEST_THINNED, MOST_THINNED = 6, 24  # rows of the whole for each one of a sample
 
 _BLOCK = 2**15  # numbers in a block, so that it and its intermediates stay in the L2 cache
 _WORTH_ITS_OWN_SHAPE = 200_000  # rows in a batch, from which tight padding repays a compilation

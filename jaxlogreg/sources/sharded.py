@@ -16,7 +16,7 @@ from jaxlogreg.model.totals import Totals, totals
 from jaxlogreg.runtime.scope import scope
 from jaxlogreg.sources.coordinates import Coordinates
 from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.shapes import BUFFER
+from jaxlogreg.sources.shapes import BUFFER, FEWEST_THINNED
 from jaxlogreg.sources.streamed import Streamed
 
 _totals = jax.jit(totals)
@@ -94,7 +94,7 @@ class Sharded(Streamed):
 
     def thinned(self, rows: int) -> "Sharded | None":
         stride = len(self.data.y) // rows | 1
-        if self.mesh.size > 1 or stride < 6:
+        if self.mesh.size > 1 or stride < FEWEST_THINNED:
             return None
         with scope():
             return Sharded(jax.tree.map(lambda a: a[::stride], self.data), self.mesh)

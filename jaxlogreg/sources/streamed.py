@@ -17,11 +17,9 @@ from jaxlogreg.runtime.scope import fetch, scope
 from jaxlogreg.runtime.workers import parallel
 from jaxlogreg.sources.coordinates import Coordinates
 from jaxlogreg.sources.rows import Rows
-from jaxlogreg.sources.shapes import BUFFER
+from jaxlogreg.sources.shapes import BUFFER, FEWEST_THINNED, MOST_THINNED
 from jaxlogreg.sources.source import Result, Source
 from jaxlogreg.sources.windows import LARGE, SMALL, Sweep
-
-_FEWEST_THINNED, _MOST_THINNED = 6, 24  # rows of the whole for each one of a sample
 
 _block_sums = jax.jit(block_sums, static_argnums=0)
 
@@ -95,8 +93,8 @@ class InMemory(Streamed):
 
     def thinned(self, rows: int) -> "InMemory | None":
         n = self.rows.y.shape[1]
-        stride = min(n // rows, _MOST_THINNED)
-        if stride < _FEWEST_THINNED:
+        stride = min(n // rows, MOST_THINNED)
+        if stride < FEWEST_THINNED:
             return None
         rows = n // stride
         # One row at random from each stretch: fair to sorted and to periodic data alike.
